@@ -1,0 +1,89 @@
+use std::borrow::Cow;
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+/// What the caller of a failed store call does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Try again: the store is down, slow, failing over or throttling. The call may have taken
+    /// effect. Only this kind is retried, counts towards the breaker, and lets `fail_open` act.
+    Unavailable,
+    /// Wait for room: the store is out of memory or disk. Nothing was written.
+    Full,
+    /// Write less: the store does not take a record of this size. Nothing was changed.
+    TooLarge,
+    /// Leave the record alone: it is there, but is not in a form that this version reads.
+    Unreadable,
+    /// Fix the set-up: a wrong URL, password, table or server version.
+    Misconfigured,
+}
+
+/// A failed store call. Neither its message nor its source may hold a password or a token.
+#[derive(Clone, Debug)]
+pub struct StoreError {
+    kind: ErrorKind,
+    message: Cow<'static, str>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+impl StoreError {
+    /// An error whose message names the cause.
+    pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            source: None,
+        }
+    }
+
+    /// See [`ErrorKind::Unavailable`].
+    pub fn unavailable(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// See [`ErrorKind::Full`].
+    pub fn full(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Full, message)
+    }
+
+    /// See [`ErrorKind::TooLarge`].
+    pub fn too_large(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::TooLarge, message)
+    }
+
+    /// See [`ErrorKind::Unreadable`].
+    pub fn unreadable(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Unreadable, message)
+    }
+
+    /// See [`ErrorKind::Misconfigured`].
+    pub fn misconfigured(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Misconfigured, message)
+    }
+
+    /// Attaches the driver's error.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.source = Some(source.into().into());
+        self
+    }
+
+    /// What to do next.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for StoreError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}

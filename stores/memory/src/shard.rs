@@ -1,0 +1,145 @@
+//! One lock's worth of records.
+
+use hashbrown::HashTable;
+use idempot_store::{Bytes, Record, RecordId, Result, Ttl, Write, packed};
+
+const NEVER: u64 = u64::MAX;
+const ID_LEN: usize = size_of::<RecordId>();
+
+/// A record's share of the hash table at its emptiest, and the allocator's header.
+const BOOKKEEPING: usize = 96;
+
+pub(crate) fn expiry(now: u64, ttl: Ttl) -> u64 {
+    ttl.millis()
+        .map_or(NEVER, |millis| now.saturating_add(millis * 1000))
+}
+
+/// A record in one allocation. Sweeping and growing read the slot alone.
+pub(crate) struct Slot {
+    hash: u64,
+    expires: u64,
+    /// The id, then the packed record.
+    data: Box<[u8]>,
+}
+
+impl Slot {
+    pub(crate) fn new(hash: u64, write: &Write, now: u64) -> Result<Self> {
+        let mut data = Vec::with_capacity(ID_LEN + packed::len(write));
+        data.extend_from_slice(write.id.as_bytes());
+        packed::pack_into(write, &mut data)?;
+        Ok(Self {
+            hash,
+            expires: expiry(now, write.ttl),
+            data: data.into(),
+        })
+    }
+
+    /// What a slot for this write counts towards the store's limit.
+    pub(crate) fn cost_of(write: &Write) -> usize {
+        BOOKKEEPING + ID_LEN + packed::len(write)
+    }
+
+    pub(crate) fn cost(&self) -> usize {
+        BOOKKEEPING + self.data.len()
+    }
+
+    fn is(&self, id: RecordId) -> bool {
+        self.data.starts_with(id.as_bytes())
+    }
+
+    pub(crate) fn is_live(&self, now: u64) -> bool {
+        self.expires > now
+    }
+
+    pub(crate) fn starts_with(&self, packed_prefix: &[u8]) -> bool {
+        self.data[ID_LEN..].starts_with(packed_prefix)
+    }
+
+    pub(crate) fn record(&self, id: RecordId, now: u64) -> Result<Record> {
+        let remaining = match self.expires {
+            NEVER => Ttl::FOREVER,
+            expires => Ttl::from_millis((expires - now) / 1000),
+        };
+        let value = Bytes::copy_from_slice(&self.data[ID_LEN..]);
+        Ok(packed::unpack(id, value)?.with_remaining(remaining))
+    }
+}
+
+pub(crate) struct Shard {
+    slots: HashTable<Slot>,
+    /// No slot expires before this, so until then a sweep has nothing to do.
+    earliest: u64,
+}
+
+impl Shard {
+    pub(crate) fn new() -> Self {
+        Self {
+            slots: HashTable::new(),
+            earliest: NEVER,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slot of this id, expired or not.
+    pub(crate) fn find(&self, hash: u64, id: RecordId) -> Option<&Slot> {
+        self.slots.find(hash, |slot| slot.is(id))
+    }
+
+    pub(crate) fn put(&mut self, id: RecordId, slot: Slot) {
+        self.earliest = self.earliest.min(slot.expires);
+        self.slots
+            .entry(slot.hash, |other| other.is(id), |other| other.hash)
+            .insert(slot);
+    }
+
+    pub(crate) fn set_expiry(&mut self, hash: u64, id: RecordId, expires: u64) {
+        if let Some(slot) = self.slots.find_mut(hash, |slot| slot.is(id)) {
+            slot.expires = expires;
+            self.earliest = self.earliest.min(expires);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, hash: u64, id: RecordId) -> Option<Slot> {
+        Some(
+            self.slots
+                .find_entry(hash, |slot| slot.is(id))
+                .ok()?
+                .remove()
+                .0,
+        )
+    }
+
+    /// Drops up to `limit` expired slots.
+    pub(crate) fn sweep(&mut self, now: u64, limit: usize) -> Swept {
+        let mut swept = Swept::default();
+        if self.earliest > now {
+            return swept;
+        }
+        swept.visited = self.slots.len();
+        self.earliest = NEVER;
+        self.slots.retain(|slot| {
+            let stays = slot.is_live(now) || swept.records == limit;
+            if stays {
+                self.earliest = self.earliest.min(slot.expires);
+            } else {
+                swept.records += 1;
+                swept.bytes += slot.cost();
+            }
+            stays
+        });
+        if self.slots.len() < self.slots.capacity() / 4 {
+            self.slots.shrink_to(self.slots.len() * 2, |slot| slot.hash);
+        }
+        swept
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Swept {
+    pub(crate) visited: usize,
+    pub(crate) records: usize,
+    pub(crate) bytes: usize,
+}

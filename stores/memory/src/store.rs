@@ -1,0 +1,162 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use idempot_store::{
+    Claim, Fence, Owner, Purger, Record, RecordId, Result, Store, Ttl, Write, async_trait, packed,
+};
+
+use crate::Clock;
+use crate::table::Table;
+
+const PURGE_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A sharded map, bounded in bytes. Clones share the records.
+///
+/// When it is full it refuses new claims. It never evicts a live record, since that would let the
+/// record's operation run again.
+#[derive(Clone)]
+pub struct MemoryStore {
+    table: Arc<Table>,
+    purger: Arc<OnceLock<Purger>>,
+}
+
+impl MemoryStore {
+    /// An empty store of at most 256 MiB.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Sets the limit or the clock.
+    pub fn builder() -> MemoryStoreBuilder {
+        MemoryStoreBuilder {
+            max_bytes: 256 << 20,
+            clock: Clock::default(),
+        }
+    }
+
+    /// The number of records, with those that have expired and are not purged yet.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether [`MemoryStore::len`] is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that count towards the limit: the records and their bookkeeping.
+    pub fn used_bytes(&self) -> usize {
+        self.table.used_bytes()
+    }
+
+    /// Purging starts with the first write, so that a store can be made outside a runtime.
+    fn start_purging(&self) {
+        if self.purger.get().is_none() && tokio::runtime::Handle::try_current().is_ok() {
+            let table = self.table.clone();
+            self.purger.get_or_init(|| {
+                Purger::spawn(PURGE_INTERVAL, move |limit| {
+                    let table = table.clone();
+                    async move { Ok(table.purge(limit).await) }
+                })
+            });
+        }
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore")
+            .field("used_bytes", &self.used_bytes())
+            .field("max_bytes", &self.table.max_bytes)
+            .finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn claim(&self, write: &Write) -> Result<Claim> {
+        self.start_purging();
+        self.table.claim(write)
+    }
+
+    async fn renew(&self, owner: Owner, lease: Ttl) -> Result<Fence> {
+        Ok(self
+            .table
+            .set_ttl(owner.id, &packed::pending_prefix(owner.token), lease))
+    }
+
+    async fn complete(&self, write: &Write) -> Result<Fence> {
+        self.start_purging();
+        self.table.complete(write)
+    }
+
+    async fn release(&self, owner: Owner) -> Result<()> {
+        self.table
+            .remove(owner.id, &packed::pending_prefix(owner.token));
+        Ok(())
+    }
+
+    async fn get(&self, id: RecordId) -> Result<Option<Record>> {
+        self.table.get(id)
+    }
+
+    async fn set_ttl(&self, owner: Owner, ttl: Ttl) -> Result<Fence> {
+        Ok(self
+            .table
+            .set_ttl(owner.id, &packed::owner_prefix(owner.token), ttl))
+    }
+
+    async fn delete(&self, owner: Owner) -> Result<Fence> {
+        Ok(self
+            .table
+            .remove(owner.id, &packed::owner_prefix(owner.token)))
+    }
+
+    async fn purge_expired(&self, limit: usize) -> Result<usize> {
+        Ok(self.table.purge(limit).await)
+    }
+
+    async fn close(&self) -> Result<()> {
+        if let Some(purger) = self.purger.get() {
+            purger.stop();
+        }
+        Ok(())
+    }
+}
+
+/// The settings of a [`MemoryStore`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MemoryStoreBuilder {
+    max_bytes: usize,
+    clock: Clock,
+}
+
+impl MemoryStoreBuilder {
+    /// The most that the records may take, bookkeeping included. The default is 256 MiB.
+    pub fn max_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_bytes = max_bytes;
+        self
+    }
+
+    /// The clock by which records expire.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Makes the store.
+    pub fn build(self) -> MemoryStore {
+        MemoryStore {
+            table: Arc::new(Table::new(self.max_bytes, self.clock)),
+            purger: Arc::default(),
+        }
+    }
+}

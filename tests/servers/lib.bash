@@ -1,0 +1,141 @@
+# What the server scripts share. Each script runs in a subshell under `set -e`, in a new directory
+# of its own, $DIR.
+
+TOOLS=${IDEMPOT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/idempot/tools}
+TESTS=$PWD/tests
+SCRATCH=$(mktemp -d)
+# Servers that refuse to run as root reach their directory as another user.
+chmod 755 "$SCRATCH"
+mkdir -p "$TOOLS"
+touch "$SCRATCH/pids" "$SCRATCH/env"
+export TOOLS TESTS
+
+stop_servers() {
+  local pid
+  # The data is thrown away, so nothing needs a clean shutdown.
+  while read -r pid; do
+    kill -KILL -- "-$pid" 2>/dev/null || true
+  done <"$SCRATCH/pids"
+  rm -rf "$SCRATCH" 2>/dev/null || true
+}
+trap stop_servers EXIT
+trap 'exit 130' INT TERM
+
+# start_server NAME: runs tests/servers/NAME.sh and takes over the variables that it provides.
+start_server() {
+  local DIR=$SCRATCH/$1
+  mkdir "$DIR"
+  # Started in the background, since `set -e` has no effect inside a condition.
+  (
+    set -e
+    cd "$DIR"
+    # shellcheck source=/dev/null
+    source "$TESTS/servers/$1.sh"
+  ) &
+  wait $! || return 1
+  # shellcheck source=/dev/null
+  source "$SCRATCH/env"
+}
+
+# provide VARIABLE VALUE: exports a variable to the tests.
+provide() {
+  printf 'export %s=%q\n' "$1" "$2" >>"$SCRATCH/env"
+}
+
+# daemon COMMAND...: starts a server in a process group of its own, logging to $DIR/log.
+daemon() {
+  set -m
+  "$@" </dev/null >>"$DIR/log" 2>&1 &
+  echo $! >>"$SCRATCH/pids"
+  disown
+  set +m
+}
+
+listening() {
+  (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
+}
+
+# free_port: prints an unused port, below the range that outgoing connections take theirs from.
+free_port() {
+  local port
+  while :; do
+    port=$((10000 + (RANDOM * 32768 + RANDOM) % 22000))
+    if ! listening "$port" && mkdir "$SCRATCH/port-$port" 2>/dev/null; then
+      echo "$port"
+      return
+    fi
+  done
+}
+
+# await COMMAND...: repeats the command until it succeeds, for two minutes at most.
+await() {
+  local deadline=$((SECONDS + 120))
+  until "$@" >/dev/null 2>&1; do
+    if ((SECONDS > deadline)); then
+      echo "tests/run: gave up waiting for: $*" >&2
+      tail -n 20 "$DIR/log" >&2
+      return 1
+    fi
+    sleep 0.1
+  done
+}
+
+# need_apt PROGRAM PACKAGE...: installs Debian packages unless the program is there.
+need_apt() {
+  local program=$1 root=()
+  shift
+  command -v "$program" >/dev/null && return
+  ((EUID == 0)) || root=(sudo -n)
+  "${root[@]}" apt-get update -qq >/dev/null &&
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
+      install -y -qq --no-install-recommends "$@" >/dev/null && return
+  echo "tests/run: install $program (on Debian: apt-get install $*)" >&2
+  return 1
+}
+
+# need_conda NAME PACKAGE...: installs packages from conda-forge into $TOOLS/NAME.
+need_conda() {
+  local prefix=$TOOLS/$1
+  shift
+  [[ -e $prefix/.installed ]] && return
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" -c conda-forge "$@" >/dev/null &&
+    touch "$prefix/.installed" && return
+  echo "tests/run: install micromamba, which fetches $* from conda-forge" >&2
+  return 1
+}
+
+# need_pip NAME REQUIREMENT...: installs Python packages into the environment $TOOLS/NAME.
+need_pip() {
+  local prefix=$TOOLS/$1
+  shift
+  [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
+  need_apt python3 python3 python3-venv &&
+    python3 -m venv "$prefix" && "$prefix/bin/pip" install -q "$@" &&
+    echo "$*" >"$prefix/.installed" && return
+  echo "tests/run: install Python 3 with venv, which fetches $* from PyPI" >&2
+  return 1
+}
+
+# need_npm NAME PACKAGE...: installs npm packages into $TOOLS/NAME/node_modules.
+need_npm() {
+  local prefix=$TOOLS/$1
+  shift
+  [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
+  need_apt npm npm && mkdir -p "$prefix" &&
+    npm install --silent --no-audit --no-fund --prefix "$prefix" "$@" &&
+    echo "$*" >"$prefix/.installed" && return
+  echo "tests/run: install Node.js 20 or later with npm, which fetches $*" >&2
+  return 1
+}
+
+# certificate: makes a throw-away authority (ca.pem) and a certificate for localhost (server.pem,
+# server.key) in $DIR.
+certificate() {
+  need_apt openssl openssl
+  local key=(-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2)
+  openssl req -x509 "${key[@]}" -subj /CN=idempot-test-ca -keyout ca.key -out ca.pem 2>>log
+  openssl req -x509 "${key[@]}" -subj /CN=localhost -CA ca.pem -CAkey ca.key \
+    -addext 'subjectAltName=DNS:localhost,IP:127.0.0.1' -addext 'basicConstraints=CA:FALSE' \
+    -keyout server.key -out server.pem 2>>log
+}
