@@ -1,0 +1,130 @@
+//! The query endpoint of Cloudflare's API, which the proxy Worker speaks too.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use idempot_store::{Result, StoreError};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use url::Url;
+
+use crate::error::{refused, unanswered};
+use crate::row::Row;
+
+/// Bounds the calls that the engine does not: connecting and purging.
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long Cloudflare blocks a user who has passed its rate limit.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+#[derive(Serialize)]
+pub(crate) struct Query<'a> {
+    sql: &'a str,
+    params: Vec<String>,
+}
+
+impl<'a> Query<'a> {
+    pub(crate) fn new(sql: &'a str, params: impl Into<Vec<String>>) -> Self {
+        let params = params.into();
+        Self { sql, params }
+    }
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    batch: &'a [Query<'a>],
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    success: bool,
+    errors: Option<Vec<Message>>,
+    result: Option<Vec<Outcome>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    success: Option<bool>,
+    results: Option<Vec<Row>>,
+}
+
+pub(crate) struct Api {
+    client: Client,
+    target: Url,
+    token: String,
+    paused_until: Mutex<Instant>,
+}
+
+impl Api {
+    pub(crate) fn new(client: Client, target: Url, token: String) -> Self {
+        Self {
+            client,
+            target,
+            token,
+            paused_until: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// Runs the queries in one request, and returns the rows of each.
+    pub(crate) async fn run(&self, batch: &[Query<'_>]) -> Result<Vec<Vec<Row>>> {
+        let response = self.post(batch).await?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(unanswered)?;
+        let Ok(reply) = serde_json::from_slice::<Reply>(&body) else {
+            return Err(refused(status, "the reply is not in D1's format"));
+        };
+        if !(status.is_success() && reply.success) {
+            let errors = reply.errors.into_iter().flatten();
+            let message = Vec::from_iter(errors.map(|error| error.message)).join("; ");
+            return Err(refused(status, &message.replace(&self.token, "[token]")));
+        }
+        // A query without its rows must not pass for one that found none.
+        (reply.result.into_iter().flatten())
+            .map(|outcome| outcome.results.filter(|_| outcome.success != Some(false)))
+            .collect::<Option<Vec<_>>>()
+            .filter(|results| results.len() == batch.len())
+            .ok_or_else(|| StoreError::unavailable("D1 answered only a part of the request"))
+    }
+
+    async fn post(&self, batch: &[Query<'_>]) -> Result<Response> {
+        let pause = self.paused_until().duration_since(Instant::now());
+        if !pause.is_zero() {
+            return Err(StoreError::unavailable(format!(
+                "D1 is limiting the rate of calls for another {pause:.0?}"
+            )));
+        }
+        let body = serde_json::to_vec(&Request { batch }).map_err(|error| {
+            StoreError::misconfigured("could not encode a query for D1").with_source(error)
+        })?;
+        let request = (self.client.post(self.target.clone()))
+            .bearer_auth(&self.token)
+            .header(CONTENT_TYPE, "application/json")
+            .timeout(TIMEOUT)
+            .body(body);
+        let response = request.send().await.map_err(unanswered)?;
+        if let Some(pause) = pause_asked(&response) {
+            let mut until = self.paused_until();
+            *until = (*until).max(Instant::now() + pause.min(LONGEST_PAUSE));
+        }
+        Ok(response)
+    }
+
+    fn paused_until(&self) -> MutexGuard<'_, Instant> {
+        (self.paused_until.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn pause_asked(response: &Response) -> Option<Duration> {
+    if response.status() != StatusCode::TOO_MANY_REQUESTS {
+        return None;
+    }
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    seconds.parse().ok().map(Duration::from_secs)
+}
