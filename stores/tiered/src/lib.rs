@@ -1,0 +1,16 @@
+//! A cache in front of another store, so that bursts of replays do not reach it.
+//!
+//! ```
+//! use std::time::Duration;
+//! use idempot_memory::MemoryStore;
+//! use idempot_tiered::TieredStore;
+//!
+//! # let database = MemoryStore::new();
+//! let store = TieredStore::new(MemoryStore::new(), database).cache_life(Duration::from_secs(2));
+//! ```
+
+mod cache;
+mod ledger;
+mod store;
+
+pub use crate::store::TieredStore;
