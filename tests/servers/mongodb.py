@@ -1,0 +1,12 @@
+"""Makes a replica set of one node, and waits until it takes writes."""
+
+import sys
+
+from pymongo import MongoClient
+
+host = sys.argv[1]
+members = [{"_id": 0, "host": host}]
+with MongoClient(host, directConnection=True) as node:
+    node.admin.command("replSetInitiate", {"_id": "tests", "members": members})
+with MongoClient(host, replicaSet="tests", w="majority") as replica_set:
+    replica_set.idempot_tests.ready.insert_one({})

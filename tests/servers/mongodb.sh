@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# MongoDB, as a replica set of one node, over TLS. Provides IDEMPOT_TEST_MONGODB_URL.
+[[ ${IDEMPOT_TEST_MONGODB_URL:-} ]] && return
+
+need_conda mongodb 'mongodb=8'
+# The package has no shell with which to start the replica set.
+need_pip pymongo 'pymongo>=4,<5'
+certificate
+cat server.pem server.key >mongod.pem
+mkdir data
+port=$(free_port)
+daemon "$TOOLS/mongodb/bin/mongod" --bind_ip 127.0.0.1 --port "$port" --nounixsocket --quiet \
+  --dbpath "$DIR/data" --wiredTigerCacheSizeGB 0.5 --replSet tests --oplogSize 200 \
+  --tlsMode allowTLS --tlsCertificateKeyFile "$DIR/mongod.pem" --tlsCAFile "$DIR/ca.pem" \
+  --tlsAllowConnectionsWithoutCertificates \
+  --setParameter enableTestCommands=1 --setParameter ttlMonitorSleepSecs=1 \
+  --setParameter diagnosticDataCollectionEnabled=false
+await listening "$port"
+"$TOOLS/pymongo/bin/python" "$TESTS/servers/mongodb.py" "127.0.0.1:$port"
+provide IDEMPOT_TEST_MONGODB_URL \
+  "mongodb://127.0.0.1:$port/idempot_tests?replicaSet=tests&tls=true&tlsCAFile=$DIR/ca.pem"
