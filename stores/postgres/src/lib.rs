@@ -1,0 +1,15 @@
+//! The PostgreSQL store of idempot. Apps use it as `idempot::store::postgres`.
+//!
+//! ```no_run
+//! # async fn open() -> idempot_store::Result<()> {
+//! let store = idempot_postgres::PostgresStore::connect("postgres://app@localhost/shop").await?;
+//! # Ok(()) }
+//! ```
+
+mod dialect;
+mod statements;
+mod store;
+
+pub use sqlx;
+
+pub use crate::store::{PostgresStore, PostgresStoreBuilder};

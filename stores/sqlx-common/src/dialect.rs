@@ -1,0 +1,108 @@
+use std::time::Duration;
+
+use idempot_store::{
+    Claim, ErrorKind, Fence, Owner, Record, RecordId, Result, State, Token, Ttl, Write, async_trait,
+};
+use sqlx::error::DatabaseError;
+use sqlx::{Connection, Database, SqlStr};
+
+use crate::{Outcome, Settings};
+
+/// A random name for one transaction, by which the server can tell it from every other.
+pub type Mark = Token;
+
+/// The token, state, fingerprint, payload and remaining milliseconds (none: for ever) of a record.
+pub type Row = (Vec<u8>, i16, Vec<u8>, Vec<u8>, Option<i64>);
+
+/// Reads a row.
+pub fn record(id: RecordId, row: Row) -> Result<Record> {
+    let (token, state, fingerprint, payload, millis) = row;
+    let owner = Owner::new(id, token.as_slice().try_into()?);
+    let state = State::from_code(state)?;
+    let remaining = millis.map_or(Ttl::FOREVER, |millis| {
+        Ttl::from_millis(millis.try_into().unwrap_or(0))
+    });
+    Ok(Record::new(owner, state, fingerprint.into(), payload.into()).with_remaining(remaining))
+}
+
+/// One server's statements on one table. Each method is one try, on the connection it is given.
+#[async_trait]
+pub trait Dialect: Sized + Send + Sync + 'static {
+    /// The driver.
+    type Database: Database<Connection = Self::Connection>;
+    /// The driver's connection.
+    type Connection: Connection<Database = Self::Database> + 'static;
+
+    /// The server's name in messages.
+    const NAME: &str;
+    /// The URL schemes that it answers to.
+    const SCHEMES: &[&str];
+
+    /// Whether the driver acts on this query parameter.
+    fn is_driver_option(name: &str) -> bool;
+
+    /// What the caller does about an error from the server.
+    fn kind(error: &dyn DatabaseError) -> ErrorKind;
+
+    /// Whether the statement lost to a concurrent one, changed nothing and can be sent again.
+    fn is_conflict(error: &dyn DatabaseError) -> bool;
+
+    /// Prepares a connection that the store has opened itself.
+    async fn set_up_session(connection: &mut Self::Connection) -> Outcome<()>;
+
+    /// Checks the server, and finds or creates the table.
+    async fn open(connection: &mut Self::Connection, settings: &Settings) -> Outcome<Self>;
+
+    /// The table's full name.
+    fn table(&self) -> &str;
+
+    /// The largest payload that the server takes.
+    fn max_payload(&self) -> usize;
+
+    /// See [`Store::claim`](idempot_store::Store::claim).
+    async fn claim(&self, connection: &mut Self::Connection, write: &Write) -> Outcome<Claim>;
+
+    /// See [`Store::complete`](idempot_store::Store::complete).
+    async fn complete(&self, connection: &mut Self::Connection, write: &Write) -> Outcome<Fence>;
+
+    /// See [`Store::get`](idempot_store::Store::get).
+    async fn get(&self, connection: &mut Self::Connection, id: RecordId)
+    -> Outcome<Option<Record>>;
+
+    /// Gives the owner's live record a new life, unless it has finished and `only_pending` is set.
+    async fn set_ttl(
+        &self,
+        connection: &mut Self::Connection,
+        owner: Owner,
+        ttl: Ttl,
+        only_pending: bool,
+    ) -> Outcome<Fence>;
+
+    /// Removes the owner's live record, unless it has finished and `only_pending` is set.
+    async fn delete(
+        &self,
+        connection: &mut Self::Connection,
+        owner: Owner,
+        only_pending: bool,
+    ) -> Outcome<Fence>;
+
+    /// See [`Store::purge_expired`](idempot_store::Store::purge_expired).
+    async fn purge(&self, connection: &mut Self::Connection, limit: usize) -> Outcome<usize>;
+
+    /// The statements that begin a READ COMMITTED transaction and mark it.
+    fn begin(mark: Mark) -> SqlStr;
+
+    /// Whether the marked transaction is still open and sound. If so, the server will from now on
+    /// end it once the client has been silent for `patience`.
+    async fn confirm(
+        connection: &mut Self::Connection,
+        mark: Mark,
+        patience: Duration,
+    ) -> Outcome<bool>;
+
+    /// Undoes what `begin` and `confirm` did to the session, once the transaction has ended.
+    async fn restore_session(connection: &mut Self::Connection, mark: Mark) -> Outcome<()>;
+
+    /// Ends the session of the marked transaction, from another one, if it is still there.
+    async fn kill(connection: &mut Self::Connection, mark: Mark) -> Outcome<()>;
+}

@@ -1,0 +1,58 @@
+/// Implements `Store` for a tuple struct around a [`SqlStore`](crate::SqlStore).
+#[macro_export]
+macro_rules! forward_store {
+    ($store:ty) => {
+        const _: () = {
+            use idempot_store::{
+                Claim, Fence, Owner, Record, RecordId, Result, Store, Transactions, Ttl, Write,
+            };
+
+            #[idempot_store::async_trait]
+            impl Store for $store {
+                async fn claim(&self, write: &Write) -> Result<Claim> {
+                    self.0.claim(write).await
+                }
+
+                async fn renew(&self, owner: Owner, lease: Ttl) -> Result<Fence> {
+                    self.0.renew(owner, lease).await
+                }
+
+                async fn complete(&self, write: &Write) -> Result<Fence> {
+                    self.0.complete(write).await
+                }
+
+                async fn release(&self, owner: Owner) -> Result<()> {
+                    self.0.release(owner).await
+                }
+
+                async fn get(&self, id: RecordId) -> Result<Option<Record>> {
+                    self.0.get(id).await
+                }
+
+                async fn set_ttl(&self, owner: Owner, ttl: Ttl) -> Result<Fence> {
+                    self.0.set_ttl(owner, ttl).await
+                }
+
+                async fn delete(&self, owner: Owner) -> Result<Fence> {
+                    self.0.delete(owner).await
+                }
+
+                async fn purge_expired(&self, limit: usize) -> Result<usize> {
+                    self.0.purge_expired(limit).await
+                }
+
+                async fn close(&self) -> Result<()> {
+                    self.0.close().await
+                }
+
+                fn max_payload(&self) -> Option<usize> {
+                    self.0.max_payload()
+                }
+
+                fn transactions(&self) -> Option<&dyn Transactions> {
+                    self.0.transactions()
+                }
+            }
+        };
+    };
+}

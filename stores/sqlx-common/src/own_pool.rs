@@ -1,0 +1,116 @@
+//! The pool of a store that was given a URL.
+//!
+//! sqlx's pool pings each connection that comes back. That doubles the round trips, and since the
+//! ping has no time-out, a connection that has gone silent keeps its place in the pool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use idempot_store::StoreError;
+use parking_lot::Mutex;
+use sqlx::{ConnectOptions, Connection};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::{Instant, timeout};
+
+use crate::{Dialect, Failure, Outcome};
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Under the four minutes after which some NAT gateways silently forget a connection.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
+const GOODBYE_TIMEOUT: Duration = Duration::from_millis(250);
+
+pub(crate) struct OwnPool<D: Dialect> {
+    options: <D::Connection as Connection>::Options,
+    places: Arc<Semaphore>,
+    /// The most recently used comes last.
+    idle: Mutex<Vec<(D::Connection, Instant)>>,
+}
+
+/// A connection in use. Dropped, it is closed and its place is free.
+pub(crate) struct OwnConnection<D: Dialect> {
+    pub(crate) connection: D::Connection,
+    pub(crate) reused: bool,
+    pool: Arc<OwnPool<D>>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl<D: Dialect> OwnPool<D> {
+    pub(crate) fn new(options: <D::Connection as Connection>::Options, size: u32) -> Self {
+        Self {
+            options,
+            places: Arc::new(Semaphore::new(size as usize)),
+            idle: Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn acquire(self: &Arc<Self>) -> Outcome<OwnConnection<D>> {
+        let closed = || StoreError::unavailable(format!("the {} store is closed", D::NAME));
+        let place = self.places.clone().acquire_owned().await;
+        let place = place.map_err(|_| closed())?;
+        let pool = self.clone();
+        if let Some(connection) = self.take_idle() {
+            return Ok(pool.lend(connection, true, place));
+        }
+
+        // Connecting can take longer than any caller waits. It goes on for the sake of the next.
+        let (sender, receiver) = oneshot::channel();
+        tokio::spawn(async move {
+            let connected = timeout(CONNECT_TIMEOUT, pool.connect()).await;
+            let connected = connected.unwrap_or_else(|_| Err(Failure::silence::<D>()));
+            let lent = connected.map(|connection| pool.lend(connection, false, place));
+            if let Err(Ok(unwanted)) = sender.send(lent) {
+                unwanted.release();
+            }
+        });
+        receiver.await.map_err(|_| closed())?
+    }
+
+    pub(crate) fn forget_idle(&self) {
+        self.idle.lock().clear();
+    }
+
+    /// Closes the idle connections now, and the others when their calls end.
+    pub(crate) async fn close(&self) {
+        self.places.close();
+        let idle = std::mem::take(&mut *self.idle.lock());
+        let goodbyes = idle.into_iter().map(|(connection, _)| connection.close());
+        let _ = timeout(GOODBYE_TIMEOUT, join_all(goodbyes)).await;
+    }
+
+    async fn connect(&self) -> Outcome<D::Connection> {
+        let mut connection = self.options.connect().await?;
+        D::set_up_session(&mut connection).await?;
+        Ok(connection)
+    }
+
+    fn take_idle(&self) -> Option<D::Connection> {
+        let mut idle = self.idle.lock();
+        let stale = idle.partition_point(|(_, since)| since.elapsed() > IDLE_TIMEOUT);
+        idle.drain(..stale);
+        idle.pop().map(|(connection, _)| connection)
+    }
+
+    fn lend(
+        self: Arc<Self>,
+        connection: D::Connection,
+        reused: bool,
+        place: OwnedSemaphorePermit,
+    ) -> OwnConnection<D> {
+        OwnConnection {
+            connection,
+            reused,
+            pool: self,
+            _place: place,
+        }
+    }
+}
+
+impl<D: Dialect> OwnConnection<D> {
+    pub(crate) fn release(self) {
+        let mut idle = self.pool.idle.lock();
+        if !self.pool.places.is_closed() {
+            idle.push((self.connection, Instant::now()));
+        }
+    }
+}

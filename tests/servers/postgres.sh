@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# PostgreSQL. Provides IDEMPOT_TEST_POSTGRES_URL and, for the same server with its certificate
+# checked, IDEMPOT_TEST_POSTGRES_TLS_URL. The tests create schemas and roles, so a URL from
+# elsewhere must name a superuser with a password, on a server that preloads
+# pg_stat_statements.
+[[ ${IDEMPOT_TEST_POSTGRES_URL:-} && ${IDEMPOT_TEST_POSTGRES_TLS_URL:-} ]] && return
+
+# Debian keeps the server's programs off the path.
+add_postgres_to_path() {
+  local bin
+  for bin in /usr/lib/postgresql/*/bin; do
+    PATH=$bin:$PATH
+  done
+}
+add_postgres_to_path
+need_apt initdb postgresql
+add_postgres_to_path
+
+certificate
+echo test-password >password
+chmod 600 server.key
+as_owner=()
+if ((EUID == 0)); then
+  chown -R postgres "$DIR"
+  as_owner=(setpriv --reuid=postgres --regid=postgres --clear-groups)
+fi
+
+port=$(free_port)
+# A debug build is slow at SCRAM logins, and the tests make hundreds.
+"${as_owner[@]}" initdb --no-sync --locale=C --encoding=UTF8 --auth=password \
+  --username=idempot --pwfile=password data >>log
+daemon "${as_owner[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k "" -N 500 -F \
+  --shared_preload_libraries=pg_stat_statements \
+  --ssl=on --ssl_cert_file="$DIR/server.pem" --ssl_key_file="$DIR/server.key"
+await pg_isready -h 127.0.0.1 -p "$port"
+
+url=postgres://idempot:test-password@127.0.0.1:$port/postgres
+provide IDEMPOT_TEST_POSTGRES_URL "${IDEMPOT_TEST_POSTGRES_URL:-$url?sslmode=disable}"
+provide IDEMPOT_TEST_POSTGRES_TLS_URL \
+  "${IDEMPOT_TEST_POSTGRES_TLS_URL:-$url?sslmode=verify-full&sslrootcert=$DIR/ca.pem}"
