@@ -1,0 +1,16 @@
+//! The MySQL and MariaDB store of idempot. Apps use it as `idempot::store::mysql`.
+//!
+//! ```no_run
+//! # async fn open() -> idempot_store::Result<()> {
+//! let store = idempot_mysql::MySqlStore::connect("mysql://app@localhost/shop").await?;
+//! # Ok(()) }
+//! ```
+
+mod dialect;
+mod server;
+mod statements;
+mod store;
+
+pub use sqlx;
+
+pub use crate::store::{MySqlStore, MySqlStoreBuilder};

@@ -1,0 +1,128 @@
+//! The SQL on one table. A record's parameters come in the order of its columns.
+//!
+//! The count of affected rows cannot tell an insert from a row left as it was, and changes with the
+//! client's `found_rows` flag. So a statement reports the branch that it took by calling
+//! `LAST_INSERT_ID(1)` there, which puts the 1 into the server's reply.
+
+use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+
+use crate::server::Flavor;
+
+/// Unlike `NOW()`, it does not depend on the session's time zone.
+const NOW: &str = "UTC_TIMESTAMP(6)";
+const FOREVER: &str = "TIMESTAMP '9999-12-31 00:00:00'";
+/// Assignments see the earlier ones, so the expiry, on which all depend, comes last.
+const ASSIGNED: [&str; 5] = ["token", "state", "fingerprint", "payload", "expires_at"];
+
+pub(crate) struct Statements {
+    /// On MariaDB it returns the row. On MySQL it reports 1 if a live row stood.
+    pub(crate) claim: SqlStr,
+    /// Reports 1 if another owner's row stood.
+    pub(crate) complete: SqlStr,
+    pub(crate) get: SqlStr,
+    /// Reports 1 if it found the row.
+    pub(crate) set_ttl: SqlStr,
+    pub(crate) delete: SqlStr,
+    pub(crate) find_expired: SqlStr,
+}
+
+impl Statements {
+    /// `table` is a [`full_name`].
+    pub(crate) fn new(table: &str, flavor: Flavor) -> Self {
+        let expiry = format!("COALESCE({NOW} + INTERVAL ? MICROSECOND, {FOREVER})");
+        let row = format!(
+            "token, state, fingerprint, payload, \
+             IF(expires_at < {FOREVER}, TIMESTAMPDIFF(MICROSECOND, {NOW}, expires_at) DIV 1000, NULL)"
+        );
+        let fence = format!("id = ? AND token = ? AND (state = 0 OR NOT ?) AND expires_at > {NOW}");
+
+        let incoming = |column: &str| match flavor {
+            Flavor::MySql => format!("new_{column}"),
+            Flavor::MariaDb => format!("VALUES({column})"),
+        };
+        let (alias, returning) = match flavor {
+            Flavor::MySql => {
+                let columns = ASSIGNED.map(incoming).join(", ");
+                (format!("AS incoming (new_id, {columns})"), String::new())
+            }
+            Flavor::MariaDb => (String::new(), format!("RETURNING {row}")),
+        };
+        let write_if = |condition: String| {
+            let assignments = ASSIGNED.map(|column| {
+                let kept = match column {
+                    "state" => "state * LAST_INSERT_ID(1)",
+                    _ => column,
+                };
+                format!("{column} = IF({condition}, {}, {kept})", incoming(column))
+            });
+            format!(
+                "INSERT INTO {table} (id, {}) VALUES (?, ?, ?, ?, ?, {expiry}) {alias} \
+                 ON DUPLICATE KEY UPDATE {}",
+                ASSIGNED.join(", "),
+                assignments.join(", ")
+            )
+        };
+        let expired = format!("expires_at <= {NOW}");
+
+        Self {
+            claim: sql(format!("{} {returning}", write_if(expired.clone()))),
+            complete: sql(write_if(format!(
+                "token = {} OR {expired}",
+                incoming("token")
+            ))),
+            get: sql(format!(
+                "SELECT {row} FROM {table} WHERE id = ? AND expires_at > {NOW}"
+            )),
+            set_ttl: sql(format!(
+                "UPDATE {table} SET state = state * LAST_INSERT_ID(1), expires_at = {expiry} \
+                 WHERE {fence}"
+            )),
+            delete: sql(format!("DELETE FROM {table} WHERE {fence}")),
+            find_expired: sql(format!(
+                "SELECT id FROM {table} WHERE {expired} ORDER BY expires_at LIMIT ?"
+            )),
+        }
+    }
+}
+
+/// Deletes `count` rows by id, if they are still expired. A delete along the expiry index would
+/// also lock the first live row, and in the order that deadlocks with its owner.
+pub(crate) fn delete_expired(table: &str, count: usize) -> SqlStr {
+    let ids = vec!["?"; count].join(", ");
+    sql(format!(
+        "DELETE {table} FROM {table} FORCE INDEX (PRIMARY) \
+         WHERE id IN ({ids}) AND expires_at <= {NOW}"
+    ))
+}
+
+pub(crate) fn ddl(schema: Option<&str>, table: &str) -> String {
+    let table = full_name(schema, table);
+    format!(
+        "CREATE TABLE IF NOT EXISTS {table} (
+    id          BINARY(32)     NOT NULL PRIMARY KEY,
+    token       BINARY(16)     NOT NULL,
+    state       SMALLINT       NOT NULL,
+    fingerprint VARBINARY(255) NOT NULL,
+    payload     LONGBLOB       NOT NULL,
+    expires_at  DATETIME(6)    NOT NULL,
+    INDEX (expires_at)
+) ENGINE = InnoDB;
+"
+    )
+}
+
+pub(crate) fn full_name(schema: Option<&str>, table: &str) -> String {
+    match schema {
+        Some(schema) => format!("{}.{}", quote(schema), quote(table)),
+        None => quote(table),
+    }
+}
+
+fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// For text that holds nothing but our own SQL, quoted names and numbers. Cheap to clone.
+pub(crate) fn sql(text: String) -> SqlStr {
+    AssertSqlSafe(text.as_str()).into_sql_str()
+}

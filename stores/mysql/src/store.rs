@@ -1,0 +1,81 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use idempot_sqlx_common::{Settings, SqlStore, check_names, forward_store};
+use idempot_store::Result;
+use sqlx::MySqlPool;
+
+use crate::dialect::MySql;
+use crate::statements;
+
+/// Keeps records in a MySQL or MariaDB table. Clones share the connections.
+///
+/// Its transactions hand out a [`sqlx::MySqlConnection`].
+#[derive(Clone, Debug)]
+pub struct MySqlStore(Arc<SqlStore<MySql>>);
+
+forward_store!(MySqlStore);
+
+impl MySqlStore {
+    /// Connects to a `mysql://` or `mariadb://` URL, and creates the table if it is missing.
+    ///
+    /// Beside the driver's parameters it takes `table`, `schema`, `create_table` and
+    /// `purge_interval`, as on the builder, and `max_connections` (10; at least 2).
+    pub async fn connect(url: &str) -> Result<Self> {
+        Ok(Self(Arc::new(SqlStore::connect(url).await?)))
+    }
+
+    /// Uses the app's pool, which must allow at least two connections.
+    pub fn builder(pool: MySqlPool) -> MySqlStoreBuilder {
+        MySqlStoreBuilder {
+            pool,
+            settings: Settings::default(),
+        }
+    }
+
+    /// The statement that creates the table and its index, for the app's own migrations.
+    pub fn ddl(schema: Option<&str>, table: &str) -> Result<String> {
+        check_names(schema, table)?;
+        Ok(statements::ddl(schema, table))
+    }
+}
+
+/// Sets up a [`MySqlStore`] on the app's pool.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MySqlStoreBuilder {
+    pool: MySqlPool,
+    settings: Settings,
+}
+
+impl MySqlStoreBuilder {
+    /// The table's name: up to 52 ASCII letters, digits, `_` and `-`. Default: `idempot_records`.
+    pub fn table(mut self, name: impl Into<String>) -> Self {
+        self.settings.table = name.into();
+        self
+    }
+
+    /// The table's database, which must exist. Default: the connection's.
+    pub fn schema(mut self, name: impl Into<String>) -> Self {
+        self.settings.schema = Some(name.into());
+        self
+    }
+
+    /// Whether to create a missing table, as it does by default. See [`MySqlStore::ddl`].
+    pub fn create_table(mut self, create: bool) -> Self {
+        self.settings.create_table = create;
+        self
+    }
+
+    /// How often expired rows are deleted. Default: every minute.
+    pub fn purge_interval(mut self, interval: Duration) -> Self {
+        self.settings.purge_interval = interval;
+        self
+    }
+
+    /// Checks the settings, the server and the table, and starts purging.
+    pub async fn build(self) -> Result<MySqlStore> {
+        let store = SqlStore::with_pool(self.pool, self.settings).await?;
+        Ok(MySqlStore(Arc::new(store)))
+    }
+}

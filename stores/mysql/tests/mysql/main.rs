@@ -1,0 +1,49 @@
+//! The store against real MariaDB and MySQL servers.
+
+mod backend;
+mod server_side;
+#[path = "../../../sqlx-common/tests/suite/mod.rs"]
+mod suite;
+
+use idempot_mysql::MySqlStore;
+
+/// A pool whose sessions differ from the store's own in all that its statements could depend on.
+async fn on_an_unusual_pool(variable: &str) -> MySqlStore {
+    let session = "SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE; \
+                   SET time_zone = '+09:00', sql_mode = 'ANSI'";
+    let pool = server_side::pool(&suite::site::url(variable), session);
+    MySqlStore::builder(pool).build().await.unwrap()
+}
+
+macro_rules! server {
+    ($name:ident, $variable:literal) => {
+        mod $name {
+            use super::*;
+
+            idempot_store::conformance!(
+                #[ignore = "needs a server: use tests/run"]
+                plain,
+                MySqlStore::connect(suite::site::url($variable).as_str())
+                    .await
+                    .unwrap()
+            );
+            idempot_store::conformance!(
+                #[ignore = "needs a server: use tests/run"]
+                serializable_app_pool,
+                on_an_unusual_pool($variable).await
+            );
+
+            suite!($variable);
+            cases! { server_side_cases, $variable, Own, crate::server_side:
+                statements_are_counted_at_the_server
+                unsafe_sessions_and_tables_are_refused
+                the_largest_payload_fits_the_packet
+                a_failed_statement_leaves_the_transaction_open
+                clocks_agree_across_time_zones
+            }
+        }
+    };
+}
+
+server!(mariadb, "IDEMPOT_TEST_MARIADB_URL");
+server!(mysql, "IDEMPOT_TEST_MYSQL_URL");
