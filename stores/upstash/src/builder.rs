@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use idempot_redis_scripts::{DEFAULT_PREFIX, check_prefix};
+use idempot_store::{
+    Bytes, ErrorKind, Owner, RecordId, Result, State, Store, StoreError, Token, Ttl, Write,
+};
+use reqwest::{Client, redirect};
+use rustls::{ClientConfig, RootCertStore};
+
+use crate::UpstashStore;
+use crate::commands::Commands;
+use crate::rest::Rest;
+
+/// The limit of Upstash's smallest plans.
+const DEFAULT_MAX_REQUEST_BYTES: usize = 10_000_000;
+const LEAST_MAX_REQUEST_BYTES: usize = 16_384;
+
+/// The settings of an [`UpstashStore`].
+#[derive(Clone)]
+#[must_use]
+pub struct UpstashStoreBuilder {
+    rest_url: String,
+    token: String,
+    client: Option<Client>,
+    prefix: String,
+    max_request_bytes: usize,
+}
+
+impl UpstashStoreBuilder {
+    pub(crate) fn new(rest_url: String, token: String) -> Self {
+        Self {
+            rest_url,
+            token,
+            client: None,
+            prefix: DEFAULT_PREFIX.to_owned(),
+            max_request_bytes: DEFAULT_MAX_REQUEST_BYTES,
+        }
+    }
+
+    /// Sends through the app's client, with its proxy and certificates.
+    pub fn client(mut self, client: Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// What each key starts with. The default is `idempot:`.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    /// The largest request that the database's plan allows. The default is 10,000,000.
+    pub fn max_request_bytes(mut self, max_request_bytes: usize) -> Self {
+        self.max_request_bytes = max_request_bytes;
+        self
+    }
+
+    /// Makes the store, and checks that the token may write.
+    pub async fn build(self) -> Result<UpstashStore> {
+        check_prefix(&self.prefix)?;
+        if self.max_request_bytes < LEAST_MAX_REQUEST_BYTES {
+            return Err(StoreError::misconfigured(format!(
+                "Upstash: `max_request_bytes` must be at least {LEAST_MAX_REQUEST_BYTES}"
+            )));
+        }
+        let public_roots = || webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect();
+        let client = self.client.map_or_else(|| own_client(public_roots()), Ok)?;
+        let rest = Rest::new(client, &self.rest_url, self.token, self.max_request_bytes)?;
+        let store = UpstashStore {
+            rest: Arc::new(rest),
+            commands: Arc::new(Commands::new(self.prefix, self.max_request_bytes)),
+        };
+
+        let owner = Owner::new(RecordId::random(), Token::random());
+        let life = Ttl::from_millis(1);
+        let trial = Write::new(owner, State::Pending, Bytes::new(), Bytes::new(), life);
+        match store.claim(&trial).await {
+            // A full database still replays.
+            Err(error) if error.kind() != ErrorKind::Full => Err(error),
+            _ => Ok(store),
+        }
+    }
+}
+
+impl fmt::Debug for UpstashStoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpstashStoreBuilder")
+            .field("prefix", &self.prefix)
+            .field("max_request_bytes", &self.max_request_bytes)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A client that talks to the store's host alone, whatever the environment or a reply says.
+pub(crate) fn own_client(roots: RootCertStore) -> Result<Client> {
+    let failed = || StoreError::misconfigured("Upstash: could not make an HTTP client");
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs no aws-lc build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| failed().with_source(error))?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Client::builder()
+        .tls_backend_preconfigured(tls)
+        .no_proxy()
+        .redirect(redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(5))
+        .build()
+        .map_err(|error| failed().with_source(error))
+}
