@@ -7,7 +7,9 @@ use idempot_store::{
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlArguments, MySqlDatabaseError, MySqlRow};
 use sqlx::query::Query;
-use sqlx::{Executor, FromRow, MySqlConnection, Row as _, SqlStr, query, query_as, query_scalar};
+use sqlx::{
+    Connection, Executor, FromRow, MySqlConnection, Row as _, SqlStr, query, query_as, query_scalar,
+};
 
 use crate::server::{Flavor, Server, kind_of};
 use crate::statements::{Statements, ddl, delete_expired, full_name, sql};
@@ -176,6 +178,11 @@ impl Dialect for MySql {
              SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION; \
              SAVEPOINT idempot; DO GET_LOCK('idempot:{mark}', 0)"
         ))
+    }
+
+    /// A query would take the rest of an unread reply for its own columns; a ping refuses it.
+    async fn settle(db: &mut MySqlConnection) -> Outcome<()> {
+        Ok(db.ping().await?)
     }
 
     async fn confirm(db: &mut MySqlConnection, mark: Mark, patience: Duration) -> Outcome<bool> {

@@ -141,6 +141,11 @@ impl Dialect for Postgres {
         ))
     }
 
+    /// The driver does this by itself before each statement.
+    async fn settle(_: &mut PgConnection) -> Outcome<()> {
+        Ok(())
+    }
+
     async fn confirm(db: &mut PgConnection, mark: Mark, patience: Duration) -> Outcome<bool> {
         let confirm = query(
             "SELECT set_config('idle_in_transaction_session_timeout', $1, true) \

@@ -92,6 +92,9 @@ pub trait Dialect: Sized + Send + Sync + 'static {
     /// The statements that begin a READ COMMITTED transaction and mark it.
     fn begin(mark: Mark) -> SqlStr;
 
+    /// Waits out a statement that a handler has dropped, and fails if the driver has lost its place.
+    async fn settle(connection: &mut Self::Connection) -> Outcome<()>;
+
     /// Whether the marked transaction is still open and sound. If so, the server will from now on
     /// end it once the client has been silent for `patience`.
     async fn confirm(

@@ -1,7 +1,9 @@
 use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use idempot_store::{Fence, Result, StoreError, Transaction, Write, async_trait};
 use sqlx::Database;
 use sqlx_core::transaction::TransactionManager;
@@ -68,8 +70,12 @@ impl<D: Dialect> SqlTransaction<D> {
     }
 
     async fn confirm(&mut self, patience: Duration) -> Outcome<()> {
-        let connection = self.checkout.connection();
-        if is_outermost::<D>(connection) && D::confirm(connection, self.mark, patience).await? {
+        let (connection, mark) = (self.checkout.connection(), self.mark);
+        let confirm = async {
+            D::settle(connection).await?;
+            Ok(is_outermost::<D>(connection) && D::confirm(connection, mark, patience).await?)
+        };
+        if after_handler::<D, _>(CONNECT_TIMEOUT, confirm).await? {
             return Ok(());
         }
         Err(Failure::Store(StoreError::misconfigured(
@@ -113,6 +119,18 @@ impl<D: Dialect> SqlTransaction<D> {
     }
 }
 
+/// Runs the first exchange on a connection that a handler has had. If the handler dropped a
+/// statement in mid-packet, the MySQL driver reads data as framing, and may hang or panic.
+async fn after_handler<D: Dialect, T>(
+    limit: Duration,
+    exchange: impl Future<Output = Outcome<T>>,
+) -> Outcome<T> {
+    match timeout(limit, AssertUnwindSafe(exchange).catch_unwind()).await {
+        Ok(Ok(outcome)) => outcome,
+        _ => Err(Failure::silence::<D>()),
+    }
+}
+
 /// Inside a savepoint that a handler has leaked, sqlx would end the savepoint and nothing more.
 fn is_outermost<D: Dialect>(connection: &D::Connection) -> bool {
     Manager::<D>::get_transaction_depth(connection) == 1
@@ -137,9 +155,14 @@ impl<D: Dialect> Transaction for SqlTransaction<D> {
     /// Never fails: where ROLLBACK does not get through, dropping the transaction does its work.
     async fn rollback(mut self: Box<Self>) -> Result<()> {
         let connection = self.checkout.connection();
-        if is_outermost::<D>(connection)
-            && let Ok(Ok(())) = timeout(GRACE, Manager::<D>::rollback(connection)).await
-        {
+        if !is_outermost::<D>(connection) {
+            return Ok(());
+        }
+        let rollback = async {
+            D::settle(connection).await?;
+            Ok(Manager::<D>::rollback(connection).await?)
+        };
+        if after_handler::<D, _>(GRACE, rollback).await.is_ok() {
             self.release();
         }
         Ok(())

@@ -80,6 +80,7 @@ macro_rules! suite {
                 an_ended_transaction_does_not_complete
                 a_deadlock_victim_does_not_complete
                 a_statement_left_running_frees_its_locks
+                an_unread_reply_reaches_no_later_call
                 a_stalled_owner_frees_the_record
                 a_cut_before_the_commit_keeps_neither
                 transactions_leave_room_for_renewals

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use idempot_store::ErrorKind::{Misconfigured, Unavailable};
 use idempot_store::{Claim, Fence, Store};
-use sqlx::{Connection as _, Executor, query_scalar};
+use sqlx::{Connection as _, Executor, query, query_scalar};
 use tokio::time::{sleep, timeout};
 
 use super::site::*;
@@ -331,4 +331,35 @@ pub async fn the_session_is_as_before_afterwards(site: &Site) {
     let untouched: String = untouched.fetch_one(&site.admin).await.unwrap();
     assert_eq!(seen, vec![untouched; 6]);
     assert!(proxy.connections() <= 2);
+}
+
+/// The handler gives up on a statement while it is being prepared, so its reply is left unread.
+pub async fn an_unread_reply_reaches_no_later_call(site: &Site) {
+    let (store, proxy) = site.proxied_store(2).await;
+    for (entry, go_on) in [(1, false), (2, true)] {
+        let claim = claimed(&store, HOUR).await;
+        let mut transaction = begin(&store).await;
+        site.enter(&mut transaction, entry).await;
+        proxy.set_delay(Duration::from_millis(100));
+        let read = query(site.sql(&format!("SELECT entry, n, {entry} FROM $s.ledger")));
+        let read = read.fetch_all(connection(&mut transaction));
+        assert!(timeout(Duration::from_millis(10), read).await.is_err());
+        proxy.set_delay(Duration::ZERO);
+
+        let result = completed(&claim);
+        let finish = async move {
+            if go_on && transaction.complete(&result, HOUR).await.is_ok() {
+                return transaction.commit().await.is_ok();
+            }
+            transaction.rollback().await.unwrap();
+            false
+        };
+        let committed = timeout(Duration::from_secs(15), finish).await.unwrap();
+        assert_eq!(site.ledger().await.contains(&entry), committed);
+        let standing = if committed { completed(&claim) } else { claim };
+        for _ in 0..4 {
+            assert_holds(&store, &standing).await;
+            claimed(&store, HOUR).await;
+        }
+    }
 }
