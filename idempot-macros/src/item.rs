@@ -1,0 +1,145 @@
+//! Reads the function that the attribute stands on.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident};
+use syn::{Attribute, Error, FnArg, Ident, ItemFn, Pat, PatType, Result, Type};
+
+use crate::options::{Options, Value};
+
+/// Who supplies an argument.
+#[derive(Clone)]
+pub(crate) enum Role {
+    /// The framework, or a plain function's caller.
+    Given,
+    Attempt,
+    /// With the type behind the `&mut`.
+    Connection(Box<Type>),
+}
+
+pub(crate) struct Argument {
+    pub(crate) typed: PatType,
+    pub(crate) role: Role,
+    /// Its name in generated code.
+    pub(crate) local: Ident,
+}
+
+pub(crate) struct Item {
+    pub(crate) function: ItemFn,
+    /// All but `self`.
+    pub(crate) arguments: Vec<Argument>,
+}
+
+impl Item {
+    pub(crate) fn new(function: ItemFn, options: &Options) -> Result<Self> {
+        let typed = function.sig.inputs.iter().filter_map(|input| match input {
+            FnArg::Typed(typed) => Some(typed),
+            FnArg::Receiver(_) => None,
+        });
+        let mut arguments: Vec<_> = typed
+            .enumerate()
+            .map(|(index, typed)| Argument {
+                role: if type_name(&typed.ty).is_some_and(|name| name == "Attempt") {
+                    Role::Attempt
+                } else {
+                    Role::Given
+                },
+                local: format_ident!("__argument{index}", span = Span::mixed_site()),
+                typed: typed.clone(),
+            })
+            .collect();
+
+        if let Some(Value::Argument(name)) = options.value("transaction") {
+            let named = arguments
+                .iter_mut()
+                .find(|argument| argument.name() == Some(name));
+            let argument = named.ok_or_else(|| {
+                Error::new(name.span(), format!("no argument is named `{name}`; add `{name}: &mut PgConnection` or `{name}: &mut MySqlConnection`"))
+            })?;
+            argument.role = match &*argument.typed.ty {
+                Type::Reference(reference) if reference.mutability.is_some() => {
+                    Role::Connection(reference.elem.clone())
+                }
+                other => {
+                    let message = "the transaction is lent; write `&mut PgConnection` or `&mut MySqlConnection`";
+                    return Err(Error::new_spanned(other, message));
+                }
+            };
+        }
+        Ok(Self {
+            function,
+            arguments,
+        })
+    }
+
+    pub(crate) fn given(&self) -> impl DoubleEndedIterator<Item = &Argument> {
+        self.arguments
+            .iter()
+            .filter(|argument| matches!(argument.role, Role::Given))
+    }
+
+    pub(crate) fn takes_attempt(&self) -> bool {
+        self.arguments
+            .iter()
+            .any(|argument| matches!(argument.role, Role::Attempt))
+    }
+
+    pub(crate) fn connection(&self) -> Option<&Type> {
+        self.arguments
+            .iter()
+            .find_map(|argument| match &argument.role {
+                Role::Connection(connection) => Some(&**connection),
+                _ => None,
+            })
+    }
+
+    /// The attribute below ours whose path ends in this name.
+    pub(crate) fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.function
+            .attrs
+            .iter()
+            .find(|attribute| is_named(attribute, name))
+    }
+}
+
+impl Argument {
+    /// The name that it is bound to, where its pattern is no more than that.
+    pub(crate) fn name(&self) -> Option<&Ident> {
+        match &*self.typed.pat {
+            Pat::Ident(binding) => Some(&binding.ident),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute
+        .path()
+        .segments
+        .last()
+        .is_some_and(|segment| segment.ident == name)
+}
+
+fn type_name(ty: &Type) -> Option<&Ident> {
+    match ty {
+        Type::Group(group) => type_name(&group.elem),
+        Type::Path(path) => path
+            .path
+            .segments
+            .last()
+            .filter(|last| last.arguments.is_none())
+            .map(|last| &last.ident),
+        _ => None,
+    }
+}
+
+/// The first token with this name, at any depth.
+pub(crate) fn find_ident(tokens: impl ToTokens, name: &str) -> Option<Ident> {
+    fn search(tokens: TokenStream, name: &str) -> Option<Ident> {
+        tokens.into_iter().find_map(|token| match token {
+            TokenTree::Ident(ident) => (ident == name).then_some(ident),
+            TokenTree::Group(group) => search(group.stream(), name),
+            _ => None,
+        })
+    }
+    search(tokens.into_token_stream(), name)
+}
