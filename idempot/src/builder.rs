@@ -1,0 +1,199 @@
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use idempot_options as spelling;
+use idempot_store::Store;
+use tokio_util::task::TaskTracker;
+
+use crate::engine::{Backlog, Resilience, Resilient};
+use crate::events::Events;
+use crate::fingerprint::{Hasher, Sha256};
+use crate::handle::Shared;
+use crate::http::{Problem, Settings};
+use crate::options::{IntoDuration, OneOrMany, Options, http_setters};
+use crate::{Event, Idempot, Result};
+
+/// The settings of an [`Idempot`]. Handlers, middleware and runs can override the options that
+/// they share with it.
+///
+/// ```
+/// # async fn start() -> idempot::Result<()> {
+/// let store = idempot::store::connect("memory://").await?;
+/// let idempot = idempot::Idempot::builder(store)
+///     .ttl("48h")
+///     .docs_url("https://api.example.com/errors")
+///     .on_event(|event| println!("{:?} {:?}", event.kind(), event.id()))
+///     .build()?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct Builder {
+    store: Arc<dyn Store>,
+    options: Options,
+    http: Settings,
+    resilience: Resilience,
+    hasher: Arc<dyn Hasher>,
+    events: Events,
+}
+
+impl Builder {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        Self {
+            store,
+            options: Options::default(),
+            http: Settings::default(),
+            resilience: Resilience::default(),
+            hasher: Arc::new(Sha256),
+            events: Events::default(),
+        }
+    }
+
+    http_setters!(options);
+
+    /// The hash of fingerprints, and of keys derived from payloads. The default is [`Sha256`].
+    pub fn hasher(mut self, hasher: impl Hasher) -> Self {
+        self.hasher = Arc::new(hasher);
+        self
+    }
+
+    /// Adds a hook. It runs on the request's own task, so it should be quick.
+    pub fn on_event(mut self, hook: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.events.hooks.push(Box::new(hook));
+        self
+    }
+
+    /// The headers that bind a record to its caller where there is no scope. The default is
+    /// `Authorization` and `X-API-Key`. Cookies stand in where none of them is sent.
+    pub fn credential_headers(mut self, names: impl OneOrMany) -> Self {
+        let names = self
+            .options
+            .list("credential_headers", names, spelling::header_name);
+        self.http.credential_headers = names.unwrap_or_default();
+        self
+    }
+
+    /// The only cookies that count as credentials. By default all do.
+    pub fn credential_cookies(mut self, names: impl OneOrMany) -> Self {
+        self.http.credential_cookies = self.options.list("credential_cookies", names, |name| {
+            Ok(name.trim().to_owned())
+        });
+        self
+    }
+
+    /// The headers that a replay carries with the value `true`. The default is
+    /// `Idempotent-Replayed` and `X-Idempotent-Replayed`.
+    pub fn replay_headers(mut self, names: impl OneOrMany) -> Self {
+        let names = self
+            .options
+            .list("replay_headers", names, spelling::header_name);
+        self.http.replay_headers = names.unwrap_or_default();
+        self
+    }
+
+    /// Makes a refusal's `type` this URL, `#` and the refusal's code.
+    pub fn docs_url(mut self, url: impl Into<String>) -> Self {
+        let url = url.into();
+        let checked = match url.parse::<http::Uri>() {
+            Ok(_) if !url.contains('#') => Ok(url),
+            _ => Err(format!("{url:?} is not a URL without a fragment")),
+        };
+        self.http.docs_url = self.options.checked("docs_url", checked);
+        self
+    }
+
+    /// Renders refusals in the app's own error format. `Retry-After` is added where it applies.
+    pub fn render_refusals<B: Into<Bytes>>(
+        mut self,
+        render: impl Fn(&Problem) -> http::Response<B> + Send + Sync + 'static,
+    ) -> Self {
+        self.http.renderer = Some(Box::new(move |problem| render(problem).map(Into::into)));
+        self
+    }
+
+    /// How long one attempt at a store call may take. The default is `"500ms"`.
+    pub fn store_timeout(mut self, timeout: impl IntoDuration) -> Self {
+        let timeout = self
+            .options
+            .time("store_timeout", timeout, spelling::positive);
+        self.resilience.timeout = timeout.unwrap_or_default();
+        self
+    }
+
+    /// How often a store call is attempted. The default is 3.
+    pub fn store_attempts(mut self, attempts: usize) -> Self {
+        self.require("store_attempts", attempts > 0, "write 1 or more");
+        self.resilience.attempts = attempts;
+        self
+    }
+
+    /// The pause before the second attempt. It doubles, with jitter. The default is `"25ms"`.
+    pub fn store_backoff(mut self, pause: impl IntoDuration) -> Self {
+        let pause = self.options.time("store_backoff", pause, spelling::bounded);
+        self.resilience.backoff = pause.unwrap_or_default();
+        self
+    }
+
+    /// The share of recent store calls that must fail for the breaker to open. The default is 0.5.
+    pub fn breaker_failure_rate(mut self, rate: f64) -> Self {
+        self.require(
+            "breaker_failure_rate",
+            rate > 0.0 && rate <= 1.0,
+            "write a share above 0 and up to 1",
+        );
+        self.resilience.failure_rate = rate;
+        self
+    }
+
+    /// The fewest calls that the breaker judges by; it looks at twice as many. The default is 10.
+    pub fn breaker_min_calls(mut self, calls: usize) -> Self {
+        self.require("breaker_min_calls", calls > 0, "write 1 or more");
+        self.resilience.min_calls = calls;
+        self
+    }
+
+    /// How long an open breaker waits before it lets one call probe. The default is `"30s"`.
+    pub fn breaker_cooldown(mut self, cooldown: impl IntoDuration) -> Self {
+        let cooldown = self
+            .options
+            .time("breaker_cooldown", cooldown, spelling::bounded);
+        self.resilience.cooldown = cooldown.unwrap_or_default();
+        self
+    }
+
+    fn require(&mut self, option: &str, holds: bool, fix: &str) {
+        self.options
+            .checked(option, holds.then_some(()).ok_or_else(|| fix.to_owned()));
+    }
+
+    /// Makes the handle, or names the first option that is wrong.
+    pub fn build(self) -> Result<Idempot> {
+        self.options.check()?;
+        Ok(self.finish())
+    }
+
+    pub(crate) fn finish(self) -> Idempot {
+        crate::integration::note_max_body(self.options.max_body);
+        let work = TaskTracker::new();
+        work.close();
+        Idempot(Arc::new(Shared {
+            store: Resilient::new(self.store, self.resilience, self.events),
+            defaults: self.options,
+            http: self.http,
+            hasher: self.hasher,
+            gates: Arc::default(),
+            backlog: Backlog::default(),
+            work,
+        }))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("store", &self.store)
+            .field("options", &self.options)
+            .field("resilience", &self.resilience)
+            .finish_non_exhaustive()
+    }
+}

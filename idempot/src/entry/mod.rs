@@ -1,0 +1,96 @@
+//! Records by name, for operators and for code that drives the life cycle by hand.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> idempot::Result<()> {
+//! use idempot::{Idempot, Name};
+//!
+//! let idempot = Idempot::connect("memory://").await?;
+//! let entry = idempot.entry(Name::key("report-2026-12").namespace("reports"))?.lease("10m");
+//!
+//! let registration = entry.register().await?;
+//! if registration.is_new {
+//!     entry.complete(registration.record.token(), "report.pdf").await?;
+//! }
+//! assert!(entry.forget().await?);
+//! # Ok(()) }
+//! ```
+
+mod batch;
+mod name;
+mod single;
+mod snapshot;
+
+use std::time::Duration;
+
+use idempot_store::{Claim, State, Write};
+
+pub use self::batch::Entries;
+pub use self::name::Name;
+pub use self::single::Entry;
+pub use self::snapshot::{Registration, Snapshot};
+use crate::engine::{self, Job, Policy};
+use crate::events::{Event, EventKind};
+use crate::options::Options;
+use crate::{Idempot, Result};
+
+fn policy(idempot: &Idempot, options: &Options) -> Result<Policy> {
+    options.check()?;
+    let mut policy = options.over(&idempot.0.defaults).policy(Duration::ZERO);
+    // An operator's look must not prolong a record because the app's replays do.
+    policy.sliding = options.sliding.unwrap_or(false);
+    Ok(policy)
+}
+
+fn job(idempot: &Idempot, name: &Name) -> Result<Job> {
+    Ok(name.job(idempot, policy(idempot, &Options::default())?)?.0)
+}
+
+/// Judges the answer to a registration.
+async fn registered(
+    idempot: &Idempot,
+    job: &Job,
+    write: &Write,
+    claim: Claim,
+) -> Result<Registration> {
+    let emit = |kind, state| {
+        idempot
+            .0
+            .store
+            .emit(Event::new(kind, job.subject()).in_state(state))
+    };
+    let Some(record) = claim.taken() else {
+        emit(EventKind::Miss, write.state);
+        if write.state != State::Pending {
+            emit(EventKind::Stored, write.state);
+        }
+        return Ok(Registration {
+            is_new: true,
+            record: Snapshot::read(write.to_record())?,
+        });
+    };
+    let record = Snapshot::read(record)?;
+    job.fingerprint
+        .check(&record.fingerprint)
+        .inspect_err(|_| emit(EventKind::Collision, record.state()))?;
+    emit(
+        if record.stored.is_pending() {
+            EventKind::InFlight
+        } else {
+            EventKind::Hit
+        },
+        record.state(),
+    );
+    Ok(Registration {
+        is_new: false,
+        record: slid(idempot, job, record).await,
+    })
+}
+
+async fn slid(idempot: &Idempot, job: &Job, mut record: Snapshot) -> Snapshot {
+    if job.policy.sliding && !record.stored.is_pending() {
+        engine::slide(idempot, job.subject(), &record.stored, job.policy.ttl).await;
+        record.remaining = Some(job.policy.ttl);
+    }
+    record
+}

@@ -1,0 +1,57 @@
+//! What makes two calls with one key the same call. `docs/format.md` gives the byte layout.
+
+mod fields;
+mod filter;
+mod hash;
+mod json;
+mod multipart;
+mod request;
+mod serialize;
+
+use bytes::Bytes;
+
+pub use self::fields::FormField;
+pub(crate) use self::filter::Filter;
+#[cfg(feature = "blake3")]
+pub use self::hash::Blake3;
+pub use self::hash::{Hasher, Sha256};
+pub(crate) use self::request::{Content, request_digest};
+pub(crate) use self::serialize::Serialized;
+use crate::{Error, ErrorKind, Result};
+
+const DIGEST_LEN: usize = 32;
+
+/// The digest of a request or payload, then that of its caller if it is bound to one.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Fingerprint(Bytes);
+
+impl Fingerprint {
+    pub(crate) fn new(content: &[u8; DIGEST_LEN], caller: &[u8]) -> Self {
+        Self([content, caller].concat().into())
+    }
+
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        self.0.clone()
+    }
+
+    /// Whether this call may have the result of the one that stored `stored`.
+    pub(crate) fn check(&self, stored: &[u8]) -> Result<()> {
+        let (Some((content, caller)), Some((stored_content, stored_caller))) = (
+            self.0.split_at_checked(DIGEST_LEN),
+            stored.split_at_checked(DIGEST_LEN),
+        ) else {
+            // A call with a key and no payload compares nothing.
+            return Ok(());
+        };
+        // The caller comes first, so that a stranger cannot test guesses at the request.
+        if caller != stored_caller {
+            let message = "the key was used with other credentials";
+            return Err(Error::new(ErrorKind::CredentialsChanged, message));
+        }
+        if content != stored_content {
+            let message = "the key was used for another payload";
+            return Err(Error::new(ErrorKind::KeyReused, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! The digest of an HTTP request.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+
+use super::{Filter, FormField, Hasher, Serialized, fields, json, multipart};
+use crate::Result;
+use crate::framing::Sink;
+use crate::integration::RequestHead;
+
+const IGNORED: u8 = 0;
+const BYTES: u8 = 1;
+const JSON: u8 = 2;
+const URLENCODED: u8 = 3;
+const PARTS: u8 = 4;
+
+/// What stands for the body.
+pub(crate) enum Content {
+    Ignored,
+    Body(Bytes),
+    Form(Vec<FormField>),
+    Value(Serialized),
+}
+
+pub(crate) fn request_digest(
+    head: &RequestHead,
+    content: &Content,
+    filter: Filter<'_>,
+    hasher: &dyn Hasher,
+) -> Result<[u8; 32]> {
+    let mut out = Vec::with_capacity(512);
+    out.put_field(head.method.as_str().as_bytes());
+    out.put_field(head.uri.path().as_bytes());
+    fields::put_urlencoded(
+        head.uri.query().unwrap_or("").as_bytes(),
+        Filter::default(),
+        &mut out,
+    );
+
+    let mut raw: &[u8] = &[];
+    match content {
+        Content::Ignored => out.push(IGNORED),
+        Content::Form(parts) => put_parts(parts, filter, &mut out),
+        Content::Value(value) => {
+            out.push(JSON);
+            value.put_canonical(filter, &mut out)?;
+        }
+        Content::Body(body) => {
+            let content_type = head
+                .headers
+                .get(CONTENT_TYPE)
+                .and_then(|value| value.to_str().ok());
+            if !put_by_value(body, content_type.unwrap_or(""), filter, &mut out)? {
+                out.push(BYTES);
+                raw = body;
+            }
+        }
+    }
+    Ok(hasher.digest(&[&out, raw]))
+}
+
+/// Adds nothing and returns `false` for a body that can only be compared as bytes.
+fn put_by_value(
+    body: &Bytes,
+    content_type: &str,
+    filter: Filter<'_>,
+    out: &mut Vec<u8>,
+) -> Result<bool> {
+    let essence = content_type.split(';').next().unwrap_or_default().trim();
+    let suffix = essence
+        .get(essence.len().saturating_sub(5)..)
+        .unwrap_or_default();
+    if body.is_empty() {
+        return Ok(false);
+    } else if essence.eq_ignore_ascii_case("application/json")
+        || suffix.eq_ignore_ascii_case("+json")
+    {
+        let Some(document) = json::Document::parse(body)? else {
+            return Ok(false);
+        };
+        out.push(JSON);
+        document.put_canonical(filter, out)?;
+    } else if essence.eq_ignore_ascii_case("application/x-www-form-urlencoded") {
+        out.push(URLENCODED);
+        fields::put_urlencoded(body, filter, out);
+    } else if essence.eq_ignore_ascii_case("multipart/form-data") {
+        let Some(parts) = multipart::parts(body, content_type) else {
+            return Ok(false);
+        };
+        put_parts(&parts, filter, out);
+    } else {
+        return Ok(false);
+    }
+    Ok(true)
+}
+
+fn put_parts(parts: &[FormField], filter: Filter<'_>, out: &mut Vec<u8>) {
+    out.push(PARTS);
+    fields::put_form(parts, filter, out);
+}

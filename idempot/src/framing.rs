@@ -1,0 +1,54 @@
+//! Length prefixes, which keep `("a:b", "c")` apart from `("a", "b:c")` in everything that is
+//! hashed or stored.
+
+use bytes::{Buf, Bytes};
+
+/// Where framed bytes go: a buffer, or straight into a hash.
+pub(crate) trait Sink {
+    fn put(&mut self, bytes: &[u8]);
+
+    /// Unsigned LEB128.
+    fn put_len(&mut self, mut len: usize) {
+        while len >= 0x80 {
+            self.put(&[len as u8 | 0x80]);
+            len >>= 7;
+        }
+        self.put(&[len as u8]);
+    }
+
+    fn put_field(&mut self, bytes: &[u8]) {
+        self.put_len(bytes.len());
+        self.put(bytes);
+    }
+}
+
+impl Sink for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl Sink for sha2::Sha256 {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        sha2::Digest::update(self, bytes);
+    }
+}
+
+pub(crate) fn take_len(input: &mut Bytes) -> Option<usize> {
+    let mut len = 0_u64;
+    for shift in (0..35).step_by(7) {
+        let byte = input.try_get_u8().ok()?;
+        len |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return len.try_into().ok();
+        }
+    }
+    None
+}
+
+pub(crate) fn take_field(input: &mut Bytes) -> Option<Bytes> {
+    let len = take_len(input)?;
+    (len <= input.len()).then(|| input.split_to(len))
+}

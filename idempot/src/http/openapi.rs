@@ -1,0 +1,1 @@
+//! Types for OpenAPI documents.

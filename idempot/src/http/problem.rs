@@ -1,0 +1,247 @@
+//! What a refusal says.
+
+use http::{HeaderName, StatusCode};
+use idempot_store::{RecordId, Token};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+use crate::{Error, ErrorKind};
+
+const DRAFT: &str =
+    "https://datatracker.ietf.org/doc/html/draft-ietf-httpapi-idempotency-key-header-07";
+
+/// A refusal, as RFC 9457 describes it. It serializes as the default body does.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    kind: ErrorKind,
+    type_uri: String,
+    title: &'static str,
+    detail: String,
+    status: StatusCode,
+    code: &'static str,
+    instance: String,
+    retry_after: Option<u64>,
+    key: Option<String>,
+    original_status: Option<StatusCode>,
+}
+
+/// The request that is refused.
+pub(crate) struct Refused<'a> {
+    pub(crate) key: Option<String>,
+    /// `None` where the key does not come from a header.
+    pub(crate) header: Option<&'a HeaderName>,
+    pub(crate) record: Option<RecordId>,
+}
+
+/// The status, the code, the title and the draft's section.
+fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
+    match kind {
+        ErrorKind::KeyMissing => (400, "key-missing", "The idempotency key is missing", "2.7"),
+        ErrorKind::KeyInvalid => (400, "key-invalid", "The idempotency key is invalid", "2.1"),
+        ErrorKind::BodyInvalid => (400, "body-invalid", "The body cannot be compared", "2.4"),
+        ErrorKind::InFlight => (
+            409,
+            "in-flight",
+            "The first request is still running",
+            "2.6",
+        ),
+        ErrorKind::DuplicateRequest => (
+            409,
+            "duplicate-request",
+            "The request has been made before",
+            "2.4",
+        ),
+        ErrorKind::NotReplayable => (
+            410,
+            "not-replayable",
+            "The response cannot be replayed",
+            "2.6",
+        ),
+        ErrorKind::BodyTooLarge => (413, "body-too-large", "The body is too large", "2.4"),
+        ErrorKind::KeyReused => (
+            422,
+            "key-reused",
+            "The idempotency key is already used",
+            "2.2",
+        ),
+        ErrorKind::CredentialsChanged => (
+            422,
+            "credentials-changed",
+            "The credentials have changed",
+            "2.2",
+        ),
+        ErrorKind::StoreUnavailable => (
+            503,
+            "store-unavailable",
+            "Idempotency cannot be ensured now",
+            "2.7",
+        ),
+        ErrorKind::TimedOut => (504, "timed-out", "The request has timed out", "2.7"),
+        ErrorKind::Undecodable | ErrorKind::LeaseLost | ErrorKind::Misconfigured => {
+            (500, "misconfigured", "The server is misconfigured", "2.7")
+        }
+    }
+}
+
+/// Says what to do. It quotes an error only of the kinds whose messages are all our own.
+fn detail(error: &Error, header: Option<&HeaderName>) -> String {
+    let advice = match (error.kind(), header) {
+        (ErrorKind::KeyMissing, Some(header)) => {
+            return format!(
+                "Send a unique key, such as a UUID, in the {header} header, and the same key with each retry."
+            );
+        }
+        (ErrorKind::KeyMissing, None) => {
+            "The request lacks the value that identifies it. Add it, and send the same one with each retry."
+        }
+        (ErrorKind::KeyInvalid, _) => return format!("Send one key, such as a UUID: {error}."),
+        (ErrorKind::BodyInvalid | ErrorKind::BodyTooLarge, _) => {
+            return format!("Correct the body and send it again: {error}.");
+        }
+        (ErrorKind::InFlight, _) => {
+            "Retry with the same key, after the time in Retry-After, to get the result."
+        }
+        (ErrorKind::DuplicateRequest, _) => {
+            "The same request has run under another key. Retry with that key to get its response."
+        }
+        (ErrorKind::NotReplayable, _) => {
+            let answer = error
+                .original_status()
+                .map(|status| format!(" and answered {}", status.as_u16()));
+            return format!(
+                "The request has run{}, but its response could not be kept. Look up the result; a new key would run it again.",
+                answer.unwrap_or_default(),
+            );
+        }
+        (ErrorKind::KeyReused, _) => {
+            "This key was sent with another method, path, query or body. Repeat that request exactly, or use a new key for a new operation."
+        }
+        (ErrorKind::CredentialsChanged, _) => {
+            "This key was sent with other credentials. Retry with those, or look up the result. Do not mint a new key for the same operation: it may already have run."
+        }
+        (ErrorKind::StoreUnavailable, _) => {
+            "Retry with the same key, after the time in Retry-After."
+        }
+        (ErrorKind::TimedOut, _) if error.is_retryable() => {
+            "The request was stopped and rolled back. Retry with the same key."
+        }
+        (ErrorKind::TimedOut, _) => {
+            "The request was stopped, and may have had effects. Look up the result before you try again with a new key."
+        }
+        (ErrorKind::Undecodable | ErrorKind::LeaseLost | ErrorKind::Misconfigured, _) => {
+            "Tell the operator of this server, whose log has the cause beside this instance."
+        }
+    };
+    advice.to_owned()
+}
+
+impl Problem {
+    /// Also logs it, so that an `instance` quoted by a client leads to the record and the cause.
+    pub(crate) fn new(error: &Error, refused: Refused<'_>, docs_url: Option<&str>) -> Self {
+        let (status, code, title, section) = describe(error.kind());
+        let instance = uuid::Builder::from_random_bytes(*Token::random().as_bytes())
+            .into_uuid()
+            .urn()
+            .to_string();
+        let record = refused.record.map(tracing::field::display);
+        if status != 500 {
+            tracing::info!(target: "idempot", %instance, record, code, "refused: {error}");
+        } else if tracing::enabled!(target: "idempot", tracing::Level::ERROR) {
+            tracing::error!(target: "idempot", %instance, record, code, "{error}");
+        } else {
+            // The first thing that a new user gets wrong must show without a subscriber.
+            use std::io::Write as _;
+            let _ = writeln!(std::io::stderr(), "idempot: {error} ({instance})");
+        }
+
+        Self {
+            kind: error.kind(),
+            type_uri: docs_url.map_or_else(
+                || format!("{DRAFT}#section-{section}"),
+                |url| format!("{url}#{code}"),
+            ),
+            title,
+            detail: detail(error, refused.header),
+            status: StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            code,
+            instance,
+            retry_after: error
+                .retry_after()
+                .map(|delay| delay.as_secs_f64().ceil() as u64),
+            key: refused.key.map(|key| key.chars().take(255).collect()),
+            original_status: error.original_status(),
+        }
+    }
+
+    /// Why the request is refused.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The `type` member: a link to the IETF draft, or under the app's `docs_url`.
+    pub fn type_uri(&self) -> &str {
+        &self.type_uri
+    }
+
+    /// A short summary.
+    pub fn title(&self) -> &str {
+        self.title
+    }
+
+    /// What the client should do.
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
+    /// The response's status.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The name for programs to match on, such as `"key-reused"`.
+    pub fn code(&self) -> &'static str {
+        self.code
+    }
+
+    /// A `urn:uuid:` for this one refusal, which is logged beside the record's id.
+    pub fn instance(&self) -> &str {
+        &self.instance
+    }
+
+    /// Whether the same request, with the same key, may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        self.retry_after.is_some()
+    }
+
+    /// Up to 255 characters of the client's key. It is the client's text: escape it.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The status of a response that cannot be replayed, where it is known.
+    pub fn original_status(&self) -> Option<StatusCode> {
+        self.original_status
+    }
+
+    pub(super) fn retry_after_secs(&self) -> Option<u64> {
+        self.retry_after
+    }
+}
+
+impl Serialize for Problem {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members = serializer
+            .serialize_struct("Problem", 8 + usize::from(self.original_status.is_some()))?;
+        members.serialize_field("type", &self.type_uri)?;
+        members.serialize_field("title", self.title)?;
+        members.serialize_field("detail", &self.detail)?;
+        members.serialize_field("status", &self.status.as_u16())?;
+        members.serialize_field("code", self.code)?;
+        members.serialize_field("instance", &self.instance)?;
+        members.serialize_field("retryable", &self.is_retryable())?;
+        members.serialize_field("idempotency_key", &self.key)?;
+        if let Some(status) = self.original_status {
+            members.serialize_field("original_status", &status.as_u16())?;
+        }
+        members.end()
+    }
+}

@@ -1,0 +1,59 @@
+//! What a replay has of the first response.
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+
+use super::Settings;
+
+/// About one connection, one framing or one moment, and not about the result.
+fn is_transient(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "content-length"
+            | "date"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authentication-info"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
+pub(crate) fn stored_headers<'a>(
+    headers: &'a HeaderMap,
+    omitted: &'a [HeaderName],
+) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+    let connection = headers.get_all(CONNECTION);
+    headers.iter().filter(move |(name, _)| {
+        let mut hop_by_hop = connection
+            .iter()
+            .flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
+        !is_transient(name)
+            && !omitted.contains(name)
+            && !hop_by_hop.any(|token| token.trim_ascii().eq_ignore_ascii_case(name.as_ref()))
+    })
+}
+
+/// Whether the response ends by itself, unlike an upgrade or an event stream.
+pub(crate) fn can_be_replayed(status: StatusCode, headers: &HeaderMap) -> bool {
+    const EVENTS: &[u8] = b"text/event-stream";
+    let essence = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().get(..EVENTS.len()));
+    !status.is_informational()
+        && !essence.is_some_and(|essence| essence.eq_ignore_ascii_case(EVENTS))
+}
+
+pub(crate) fn replay(mut response: Response<Bytes>, settings: &Settings) -> Response<Bytes> {
+    for name in &settings.replay_headers {
+        let _ = response
+            .headers_mut()
+            .try_insert(name, const { HeaderValue::from_static("true") });
+    }
+    response
+}

@@ -1,0 +1,215 @@
+//! From a request to its claim, its replay or its refusal.
+
+use std::borrow::Cow;
+
+use super::detach::Detached;
+use super::route::Compared;
+use super::{Answer, Call, Context, Reply, Running};
+use crate::engine::{self, Begun, Execution, Job, Policy};
+use crate::fingerprint::{Content, Fingerprint, request_digest};
+use crate::http::{caller_digest, read_key, replay};
+use crate::identity::{Kind, Parts, record_id};
+use crate::options::Resolved;
+use crate::payload::{Head, Outcome};
+use crate::{Attempt, Error, ErrorKind, Idempot, Result};
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large variant is the usual one"
+)]
+enum Plan {
+    Pass(Policy),
+    Claim(Job, Option<Attempt>),
+}
+
+impl Call {
+    /// Runs the handler once for the request's key, and stores its response before returning it.
+    ///
+    /// If the future is dropped, a protected handler goes on in a task of its own.
+    pub fn run<R, F>(
+        self,
+        handler: impl FnOnce(Context) -> F + Send + 'static,
+    ) -> impl Future<Output = Answer<R>> + Send + Unpin
+    where
+        R: Reply<Body: Send + http_body::Body<Error: Send>> + Send + 'static,
+        F: Future<Output = R> + Send + 'static,
+    {
+        Detached::new(self.is_protected(), self.run_attached(handler), |future| {
+            tokio::spawn(async { drop(future.await) });
+        })
+    }
+
+    /// [`run`](Self::run) for futures that are not `Send`, inside tokio's `LocalSet`.
+    pub fn run_local<R, F>(
+        self,
+        handler: impl FnOnce(Context) -> F + 'static,
+    ) -> impl Future<Output = Answer<R>> + Unpin
+    where
+        R: Reply + 'static,
+        F: Future<Output = R> + 'static,
+    {
+        Detached::new(self.is_protected(), self.run_attached(handler), |future| {
+            tokio::task::spawn_local(async { drop(future.await) });
+        })
+    }
+
+    async fn run_attached<R: Reply, F: Future<Output = R>>(
+        self,
+        handler: impl FnOnce(Context) -> F,
+    ) -> Answer<R> {
+        let running = self.admit().await?;
+        let (mut reply, finishing) = running.run(handler).await?;
+        finishing.finish(&mut reply).await?;
+        Ok(reply)
+    }
+
+    /// The first step of [`run`](Self::run), for a framework that never drops a handler and builds
+    /// its response elsewhere.
+    pub async fn admit(mut self) -> Answer<Running> {
+        let Some(idempot) = self.idempot.clone() else {
+            return Err(self.refuse(&Error::misconfigured(self.settings().missing_handle)));
+        };
+        let (job, attempt) = match self.plan(&idempot) {
+            Ok(Plan::Claim(job, attempt)) => (job, attempt),
+            Ok(Plan::Pass(policy)) => {
+                return Ok(Running::new(
+                    self,
+                    Execution::unprotected(&idempot, policy),
+                    None,
+                ));
+            }
+            Err(error) => return Err(self.refuse(&error)),
+        };
+        self.record = Some(job.id);
+        Err(match engine::begin(&idempot, job).await {
+            Ok(Begun::Run(execution)) => return Ok(Running::new(self, execution, attempt)),
+            Ok(Begun::Finished(_, Outcome::Response(response))) => {
+                replay(response, &idempot.0.http)
+            }
+            Ok(Begun::Finished(_, outcome)) => {
+                self.refuse(&Error::not_replayable(outcome.status()))
+            }
+            Err(error) => self.refuse(&error),
+        })
+    }
+
+    fn plan(&mut self, idempot: &Idempot) -> Result<Plan> {
+        let content = self.content.take();
+        let route = self.settings();
+        let options = route.options.over(&idempot.0.defaults);
+        let policy = Self::policy(options);
+        if let Some(wanted) = route.transaction {
+            wanted.check(idempot, &policy)?;
+            if self.outer.is_some() && !route.keyed {
+                return Err(Error::misconfigured(
+                    "a handler with `transaction` must make its own claim; move its route out from under idempot's middleware",
+                ));
+            }
+        }
+        if !self.applies(options) {
+            return Ok(Plan::Pass(policy));
+        }
+
+        let key = if route.keyed {
+            // A body that could not be read hides the key, and cannot be passed on either.
+            if let Some(Err(error)) = content {
+                return Err(error);
+            }
+            self.key
+                .clone()
+                .map(Parts::checked_key)
+                .transpose()?
+                .map(Key::Expression)
+        } else {
+            read_key(
+                &self.head.headers,
+                options.header(),
+                options.key_length(self.scope.is_some()),
+            )?
+            .map(Key::Header)
+        };
+        let key = match key {
+            Some(key) => key,
+            None if options.required() => {
+                return Err(Error::new(ErrorKind::KeyMissing, "the request has no key"));
+            }
+            None => return Ok(Plan::Pass(policy)),
+        };
+        let content = match (content.transpose()?, route.compared) {
+            (_, Compared::Nothing) => Content::Ignored,
+            (Some(content), _) => content,
+            (None, _) => {
+                return Err(Error::misconfigured(
+                    "the integration has not passed on the body",
+                ));
+            }
+        };
+
+        let job = match &key {
+            Key::Header(key) => self.job(idempot, options, &content, &[key.as_bytes()]),
+            Key::Expression(key) => self.job(idempot, options, &content, key.as_slice()),
+        }?;
+        let attempt = route
+            .takes_attempt
+            .then(|| Attempt::new(idempot, &job, key.into_text()));
+        Ok(Plan::Claim(job, attempt))
+    }
+
+    fn job(
+        &self,
+        idempot: &Idempot,
+        options: Resolved<'_>,
+        content: &Content,
+        key: &[impl AsRef<[u8]>],
+    ) -> Result<Job> {
+        let (route, head) = (self.settings(), &self.head);
+        let operation = [head.method.as_str(), " ", head.uri.path()];
+        let (kind, namespace) = match &route.options.namespace {
+            None if route.keyed => (Kind::Expression, Some(Cow::Owned(operation.concat()))),
+            _ if route.keyed => (Kind::Expression, options.namespace().map(Cow::Borrowed)),
+            _ => (Kind::Header, options.namespace().map(Cow::Borrowed)),
+        };
+        let unscoped = Parts::default();
+        let scope = self.scope.as_ref().unwrap_or(&unscoped);
+        let caller = |salt| match self.scope {
+            Some(_) => None,
+            None => caller_digest(&head.headers, &idempot.0.http, salt),
+        };
+
+        let id = record_id(kind, namespace.as_deref(), scope, key);
+        let digest = request_digest(head, content, options.filter(), &*idempot.0.hasher)?;
+        let twin = (options.unique_body() && route.compared != Compared::Nothing).then(|| {
+            record_id(
+                Kind::Body,
+                namespace.as_deref(),
+                scope,
+                &[&digest, flat(&caller(&[]))],
+            )
+        });
+        Ok(Job {
+            id,
+            fingerprint: Fingerprint::new(&digest, flat(&caller(key))),
+            head: Head::new(&operation, twin, &[]),
+            twin: twin.map(|twin| Box::new((twin, Head::new(&operation, Some(id), &[])))),
+            policy: Self::policy(options),
+        })
+    }
+}
+
+fn flat(caller: &Option<[u8; 16]>) -> &[u8] {
+    caller.as_ref().map_or(&[], |digest| digest)
+}
+
+enum Key<'a> {
+    Header(Cow<'a, str>),
+    Expression(Parts),
+}
+
+impl Key<'_> {
+    fn into_text(self) -> String {
+        match self {
+            Self::Header(key) => key.into_owned(),
+            Self::Expression(key) => key.to_text(),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! One request, while its integration gathers what identifies it.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, Uri};
+use idempot_store::RecordId;
+use serde::Serialize;
+
+use super::route::{Compared, Route, RouteBuilder, Scope};
+use crate::engine::Policy;
+use crate::fingerprint::{Content, FormField, Serialized};
+use crate::http::{Problem, Refused, parse_key};
+use crate::identity::{Identifier, Parts};
+use crate::options::Resolved;
+use crate::{Attempt, Error, ErrorKind, Idempot, Result};
+
+/// A request without its body, as the client sent it.
+#[derive(Clone, Debug)]
+pub struct RequestHead {
+    pub(crate) method: Method,
+    pub(crate) uri: Uri,
+    pub(crate) headers: HeaderMap,
+}
+
+impl RequestHead {
+    /// The URI has the full path, with the prefixes that nested routers strip.
+    pub fn new(method: Method, uri: Uri, headers: HeaderMap) -> Self {
+        Self {
+            method,
+            uri,
+            headers,
+        }
+    }
+}
+
+/// The value of a `key` expression: an [`Identifier`], or an `Option` of one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    label = "not text, an integer, a UUID, a tuple of them, or an `Option` of one",
+    note = "name a field that identifies the request, such as `event.id`, or implement `idempot::Identifier`"
+)]
+pub trait OptionalKey<Form> {
+    /// The key, if there is one.
+    fn parts(&self) -> Option<Parts>;
+}
+
+// `Form` only keeps the implementations apart.
+#[diagnostic::do_not_recommend]
+impl<K: Identifier + ?Sized> OptionalKey<()> for K {
+    fn parts(&self) -> Option<Parts> {
+        Some(Parts::of(self))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Identifier> OptionalKey<Option<()>> for Option<K> {
+    fn parts(&self) -> Option<Parts> {
+        self.as_ref().map(Parts::of)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Identifier> OptionalKey<Option<()>> for &Option<K> {
+    fn parts(&self) -> Option<Parts> {
+        (**self).parts()
+    }
+}
+
+/// One request on its way to a protected handler.
+pub struct Call {
+    pub(super) route: Route,
+    pub(super) head: RequestHead,
+    pub(super) idempot: Option<Idempot>,
+    pub(super) outer: Option<Attempt>,
+    pub(super) scope: Option<Parts>,
+    pub(super) key: Option<Parts>,
+    pub(super) content: Option<Result<Content>>,
+    pub(super) record: Option<RecordId>,
+}
+
+impl Call {
+    /// `outer` is the [`Attempt`] in the request's extensions, which says that a middleware has
+    /// claimed the request already.
+    pub fn new(route: &Route, head: RequestHead, outer: Option<Attempt>) -> Self {
+        let scope = (route.0.scope == Scope::Global).then(Parts::default);
+        Self {
+            route: route.clone(),
+            head,
+            idempot: None,
+            outer,
+            scope,
+            key: None,
+            content: None,
+            record: None,
+        }
+    }
+
+    /// Sets the handle: the app's, or the value of `with`.
+    pub fn with(&mut self, idempot: &Idempot) {
+        self.idempot = Some(idempot.clone());
+    }
+
+    /// Sets the value of `scope`.
+    pub fn scope(&mut self, scope: &(impl Identifier + ?Sized)) {
+        self.scope = Some(Parts::of(scope));
+    }
+
+    /// Sets the value of `key`.
+    pub fn key<Form>(&mut self, key: &(impl OptionalKey<Form> + ?Sized)) {
+        self.key = key.parts();
+    }
+
+    /// Sets the value of `fingerprint`.
+    pub fn fingerprint(&mut self, value: &(impl Serialize + ?Sized)) {
+        self.set_value(Serialized::of(value));
+    }
+
+    pub(super) fn set_value(&mut self, value: Result<Serialized>) {
+        if !matches!(self.content, Some(Err(_))) {
+            self.content = Some(value.map(Content::Value));
+        }
+    }
+
+    /// Sets the body, as the handler's extractor has read it. A [`Tee`](super::Tee) does this.
+    pub fn set_body(&mut self, body: Bytes) {
+        if self.wants_body() {
+            self.content = Some(
+                self.within_max_body(body.len())
+                    .map(|()| Content::Body(body)),
+            );
+        }
+    }
+
+    /// Sets the body as parsed fields, where the framework does not give its bytes. `len` is what
+    /// counts towards `max_body`.
+    pub fn set_form(&mut self, fields: Vec<FormField>, len: usize) {
+        if self.wants_body() {
+            self.content = Some(self.within_max_body(len).map(|()| Content::Form(fields)));
+        }
+    }
+
+    /// The body that has been set.
+    pub fn body(&self) -> Option<&Bytes> {
+        match &self.content {
+            Some(Ok(Content::Body(body))) => Some(body),
+            _ => None,
+        }
+    }
+
+    /// Whether the request may be claimed or refused, as far as is known yet.
+    pub fn is_protected(&self) -> bool {
+        let (route, Some(options)) = (self.settings(), self.options()) else {
+            return true;
+        };
+        self.applies(options)
+            && (route.keyed
+                || options.required()
+                || self.head.headers.contains_key(options.header()))
+    }
+
+    /// Whether the body counts, as far as is known yet.
+    pub fn wants_body(&self) -> bool {
+        let route = self.settings();
+        // A middleware's closures read the body, where a handler's expressions have its arguments.
+        let read = route.middleware && (route.keyed || route.compared == Compared::Expression);
+        (read || route.compared == Compared::Body)
+            && self.options().is_none_or(|options| {
+                self.applies(options)
+                    && (route.keyed || self.head.headers.contains_key(options.header()))
+            })
+    }
+
+    pub(super) fn settings(&self) -> &RouteBuilder {
+        &self.route.0
+    }
+
+    pub(super) fn options(&self) -> Option<Resolved<'_>> {
+        Some(
+            self.route
+                .0
+                .options
+                .over(&self.idempot.as_ref()?.0.defaults),
+        )
+    }
+
+    pub(super) fn policy(options: Resolved<'_>) -> Policy {
+        options.policy(Duration::ZERO)
+    }
+
+    /// A key from the arguments is not the one that a middleware has claimed.
+    pub(super) fn applies(&self, options: Resolved<'_>) -> bool {
+        let route = self.settings();
+        let default = if route.middleware {
+            &[Method::POST, Method::PATCH]
+        } else {
+            idempot_options::HANDLER_METHODS
+        };
+        (self.outer.is_none() || route.keyed)
+            && options
+                .methods()
+                .unwrap_or(default)
+                .contains(&self.head.method)
+    }
+
+    pub(super) fn within_max_body(&self, len: usize) -> Result<()> {
+        match self.options().map(Resolved::max_body) {
+            Some(most) if len > most => Err(too_large(most)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn refuse(&self, error: &Error) -> Response<Bytes> {
+        if let Some(outer) = &self.outer {
+            outer.refuse(error);
+        }
+        let header = self
+            .options()
+            .filter(|_| !self.settings().keyed)
+            .map(Resolved::header);
+        let key = match header {
+            None => self.key.as_ref().map(Parts::to_text),
+            Some(header) => self.head.headers.get(header).map(|value| {
+                parse_key(value.as_bytes())
+                    .unwrap_or_else(|_| String::from_utf8_lossy(value.as_bytes()))
+                    .into_owned()
+            }),
+        };
+        let settings = self.idempot.as_ref().map(|idempot| &idempot.0.http);
+        let docs_url = settings.and_then(|settings| settings.docs_url.as_deref());
+        Problem::new(
+            error,
+            Refused {
+                key,
+                header,
+                record: self.record,
+            },
+            docs_url,
+        )
+        .render(&self.head.headers, settings)
+    }
+}
+
+pub(super) fn too_large(most: usize) -> Error {
+    Error::new(
+        ErrorKind::BodyTooLarge,
+        format!("the body is larger than {most} bytes"),
+    )
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("method", &self.head.method)
+            .field("path", &self.head.uri.path())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,44 @@
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+/// A future that moves to a task of its own if it is dropped unfinished.
+///
+/// Spawning only then costs the usual request nothing, and keeps its task-locals.
+pub(super) struct Detached<F> {
+    future: Option<Pin<Box<F>>>,
+    spawn: Option<fn(Pin<Box<F>>)>,
+}
+
+impl<F> Detached<F> {
+    /// With `goes_on` false, a drop cancels the future as usual.
+    pub(super) fn new(goes_on: bool, future: F, spawn: fn(Pin<Box<F>>)) -> Self {
+        Self {
+            future: Some(Box::pin(future)),
+            spawn: goes_on.then_some(spawn),
+        }
+    }
+}
+
+impl<F: Future> Future for Detached<F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        // Out of its slot, so that a future that panics is not spawned.
+        let mut future = self.future.take().expect("polled after its end");
+        let poll = future.as_mut().poll(cx);
+        if poll.is_pending() {
+            self.future = Some(future);
+        }
+        poll
+    }
+}
+
+impl<F> Drop for Detached<F> {
+    fn drop(&mut self) {
+        if let (Some(future), Some(spawn)) = (self.future.take(), self.spawn)
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            spawn(future);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs a handler or a function once per idempotency key, and gives retries its result.
+//!
+//! This crate is the runtime. For HTTP handlers, add the crate of your framework, which has the
+//! `#[idempotent]` attribute and the middleware: `idempot-axum`, `idempot-actix`,
+//! `idempot-rocket`, `idempot-poem` or `idempot-tower`.
+//!
+//! | to | see |
+//! |---|---|
+//! | connect to a store, and set the app's defaults | [`Idempot`], [`Builder`], [`store`] |
+//! | run a job or a message once | [`Idempot::run`], [`macro@idempotent`] |
+//! | call other services safely, in steps that are skipped on a retry | [`Attempt`] |
+//! | inspect or forget a record | [`Idempot::entry`] |
+//! | watch what happens | [`Builder::on_event`] |
+//!
+//! ```
+//! use idempot::{Idempot, idempotent};
+//!
+//! #[idempotent(with = idempot, namespace = "welcome-mail", key = user_id)]
+//! async fn welcome(idempot: &Idempot, user_id: u64) -> idempot::Result<String> {
+//!     Ok(format!("message-{}", fastrand::u64(..)))
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> idempot::Result<()> {
+//! let idempot = Idempot::connect("memory://").await?;
+//! assert_eq!(welcome(&idempot, 7).await?, welcome(&idempot, 7).await?);
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! Each store has a feature of its name, and only `memory` is on by default. `blake3` adds that
+//! hash, `metrics` adds counters and histograms, and `utoipa` adds types for OpenAPI documents.
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod attempt;
+mod builder;
+mod engine;
+mod entry;
+mod error;
+mod events;
+mod fingerprint;
+mod framing;
+mod handle;
+pub mod http;
+mod identity;
+pub mod integration;
+mod options;
+mod payload;
+pub mod runner;
+pub mod store;
+mod transaction;
+
+#[doc(hidden)]
+#[path = "generated.rs"]
+pub mod __private;
+
+/// Runs a plain async function or method once per key.
+///
+/// `with`, `namespace` and `key` are required, and the function returns a `Result` whose error type
+/// implements `From<idempot::Error>`. The other options are `scope`, `fingerprint`, `exclude`,
+/// `include`, `ttl`, `sliding`, `lease`, `takeover`, `timeout`, `wait`, `keep` (`success` or
+/// `all`), `max_response`, `fail_open` and `transaction`. Only what `fingerprint` names is compared.
+///
+/// An argument of the type [`Attempt`], and the one that `transaction` names, are supplied by
+/// idempot, so callers leave them out.
+///
+/// For an HTTP handler, use the attribute of the same name from your framework's crate.
+pub use idempot_macros::function as idempotent;
+pub use idempot_store::{RecordId, State, Token, Ttl};
+
+pub use crate::attempt::Attempt;
+pub use crate::builder::Builder;
+pub use crate::engine::BreakerState;
+pub use crate::entry::{Entries, Entry, Name, Registration, Snapshot};
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::events::{Event, EventKind};
+#[cfg(feature = "blake3")]
+pub use crate::fingerprint::Blake3;
+pub use crate::fingerprint::{Hasher, Sha256};
+pub use crate::handle::Idempot;
+pub use crate::identity::{Identifier, Parts};
+pub use crate::options::{IntoDuration, IntoSize, IntoTtl, OneOrMany};
+pub use crate::runner::{Receipt, RunError};
+pub use crate::transaction::Connection;

@@ -1,0 +1,107 @@
+//! Takes a function through the engine.
+
+use std::panic::resume_unwind;
+use std::time::Duration;
+
+use idempot_store::State;
+
+use super::keeping::{Failures, Found, Values};
+use super::{Receipt, RunError};
+use crate::engine::{self, Begun, Ending, Execution, Job, Stop};
+use crate::transaction::{Lent, Wanted};
+use crate::{Attempt, Error, Idempot, Result};
+
+pub(crate) async fn drive<V: Values<T>, F: Failures<E>, T, E, Fut>(
+    idempot: &Idempot,
+    job: Job,
+    transaction: Option<Wanted>,
+    attempt: Option<&Attempt>,
+    operation: impl FnOnce(Option<Lent>) -> Fut,
+) -> Result<Receipt<V::Output>, RunError<E>>
+where
+    Fut: Future<Output = Result<T, E>>,
+{
+    if let Some(wanted) = transaction {
+        wanted.check(idempot, &job.policy)?;
+    }
+    // The engine's futures are boxed, so that they do not swell the caller's.
+    let mut execution = match Box::pin(engine::begin(idempot, job)).await? {
+        Begun::Run(execution) => Box::new(execution),
+        Begun::Finished(State::Completed, outcome) => {
+            return Ok(Receipt {
+                value: V::replay(Found(outcome))?,
+                replayed: true,
+            });
+        }
+        Begun::Finished(_, outcome) => return Err(RunError::Replayed(F::replay(Found(outcome))?)),
+    };
+
+    match execution.run(transaction.is_some(), operation).await {
+        Ok(Ok(value)) => {
+            let json = V::encode(&value);
+            Box::pin(keep(execution, State::Completed, json)).await?;
+            Ok(Receipt {
+                value: V::fresh(value),
+                replayed: false,
+            })
+        }
+        Ok(Err(error)) => {
+            if F::KEPT && attempt.and_then(Attempt::refusal).is_none() {
+                let json = F::encode(&error);
+                Box::pin(keep(execution, State::Failed, json)).await?;
+            } else {
+                Box::pin(execution.discard()).await;
+            }
+            Err(RunError::Operation(error))
+        }
+        Err(stop) => Err(Box::pin(stopped(execution, stop, F::KEPT)).await.into()),
+    }
+}
+
+async fn keep(execution: Box<Execution>, state: State, json: Option<Vec<u8>>) -> Result<()> {
+    let json = json.filter(|json| json.len() <= execution.policy().max_response);
+    let payload = execution
+        .head()
+        .zip(json)
+        .map(|(head, json)| head.value(&json));
+    execution
+        .keep(Ending {
+            state,
+            status: None,
+            payload,
+        })
+        .await
+}
+
+async fn stopped(execution: Box<Execution>, stop: Stop, keeps_failures: bool) -> Error {
+    let undone = execution.in_transaction();
+    match stop {
+        Stop::TimedOut if undone => {
+            execution.discard().await;
+            Error::timed_out().retry_in(Duration::ZERO)
+        }
+        Stop::TimedOut => {
+            let payload = execution.head().map(|head| head.timed_out());
+            let _ = execution
+                .keep(Ending {
+                    state: State::Failed,
+                    status: None,
+                    payload,
+                })
+                .await;
+            Error::timed_out()
+        }
+        Stop::Panicked(panic) => {
+            if keeps_failures && !undone {
+                let _ = keep(execution, State::Failed, None).await;
+            } else {
+                execution.discard().await;
+            }
+            resume_unwind(panic)
+        }
+        Stop::NotBegun(error) => {
+            execution.discard().await;
+            error
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use std::fmt;
+
+use crate::Error;
+
+/// The result of an operation that has run once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Receipt<T> {
+    /// What the operation returned.
+    pub value: T,
+    /// Whether another call ran it.
+    pub replayed: bool,
+}
+
+/// Why a run or a step has no value.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum RunError<E> {
+    /// The operation's own error, intact.
+    Operation(E),
+    /// The error of an earlier call, stored by `keep_failures`.
+    Replayed(E),
+    /// idempot's refusal or failure.
+    Idempot(Error),
+}
+
+impl<E> RunError<E> {
+    /// The operation's error, fresh or replayed, or else idempot's.
+    pub fn into_result(self) -> Result<E, Error> {
+        match self {
+            Self::Operation(error) | Self::Replayed(error) => Ok(error),
+            Self::Idempot(error) => Err(error),
+        }
+    }
+
+    /// Either error as the app's own type: `.map_err(RunError::merge::<AppError>)?`.
+    pub fn merge<T: From<E> + From<Error>>(self) -> T {
+        self.into_result().map_or_else(T::from, T::from)
+    }
+}
+
+impl<E> From<Error> for RunError<E> {
+    fn from(error: Error) -> Self {
+        Self::Idempot(error)
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for RunError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operation(error) | Self::Replayed(error) => error.fmt(f),
+            Self::Idempot(error) => error.fmt(f),
+        }
+    }
+}
+
+impl<E: std::error::Error> std::error::Error for RunError<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Operation(error) | Self::Replayed(error) => error.source(),
+            Self::Idempot(error) => error.source(),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Where records are kept: the [`Store`] trait, and each backend behind the feature of its name.
+
+mod url;
+
+pub use idempot_store::{
+    Bytes, Claim, ErrorKind, Fence, Owner, Purger, Record, RecordId, Result, State, Store,
+    StoreError, Token, Transaction, Transactions, Ttl, Write, async_trait, packed,
+};
+
+pub use self::url::connect;
+
+macro_rules! backends {
+    ($($feature:literal: $package:ident as $name:ident,)*) => {$(
+        #[cfg(feature = $feature)]
+        #[doc(inline)]
+        pub use $package as $name;
+    )*};
+}
+
+backends! {
+    "d1": idempot_d1 as d1,
+    "dynamodb": idempot_dynamodb as dynamodb,
+    "memcached": idempot_memcached as memcached,
+    "memory": idempot_memory as memory,
+    "mongodb": idempot_mongodb as mongodb,
+    "mysql": idempot_mysql as mysql,
+    "postgres": idempot_postgres as postgres,
+    "redis": idempot_redis as redis,
+    "sqlite": idempot_sqlite as sqlite,
+    "tiered": idempot_tiered as tiered,
+    "upstash": idempot_upstash as upstash,
+}
