@@ -1,4 +1,4 @@
-# What the server scripts share. Each script runs in a subshell under `set -e`, in a new directory
+# What the server scripts share. Each script runs in its own shell under `set -e`, in a new directory
 # of its own, $DIR.
 
 TOOLS=${IDEMPOT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/idempot/tools}
@@ -25,14 +25,9 @@ trap 'exit 130' INT TERM
 start_server() {
   local DIR=$SCRATCH/$1
   mkdir "$DIR"
-  # Started in the background, since `set -e` has no effect inside a condition.
-  (
-    set -e
-    cd "$DIR"
-    # shellcheck source=/dev/null
-    source "$TESTS/servers/$1.sh"
-  ) &
-  wait $! || return 1
+  # A shell of its own, since `set -e` has no effect anywhere inside a condition.
+  DIR=$DIR SCRATCH=$SCRATCH bash -euo pipefail -c "$(declare -f); cd \"\$DIR\"; source \"\$0\"" \
+    "$TESTS/servers/$1.sh" || return 1
   # shellcheck source=/dev/null
   source "$SCRATCH/env"
 }

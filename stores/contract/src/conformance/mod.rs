@@ -129,7 +129,11 @@ impl Subject {
     /// Checks that this write is what the store holds.
     async fn assert_holds(&self, write: &Write) {
         let record = self.store.get(write.id).await.unwrap();
-        assert_eq!(record.as_ref().map(Record::owner), Some(write.owner()), "the record is there");
+        assert_eq!(
+            record.as_ref().map(Record::owner),
+            Some(write.owner()),
+            "the record is there"
+        );
         record.inspect(|record| assert_same(record, write));
     }
 

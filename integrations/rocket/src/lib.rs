@@ -1,0 +1,1 @@
+//! idempot for rocket.

@@ -1,0 +1,31 @@
+//! Makes every POST and PATCH of a tower service safe to retry: each runs once per
+//! `Idempotency-Key`, and retries get the stored response. It serves axum and plain hyper.
+//!
+//! ```
+//! use axum::{Router, routing::post};
+//! use idempot_tower::{Idempot, IdempotLayer};
+//!
+//! #[derive(Clone)]
+//! struct UserId(u64);
+//!
+//! # async fn start() -> Result<(), idempot_tower::Error> {
+//! let layer = IdempotLayer::builder(Idempot::connect("memory://").await?)
+//!     .ttl("48h")
+//!     .scope(|request| request.extensions.get::<UserId>().map(|user| user.0))
+//!     .build()?;
+//! let app: Router = Router::new().route("/orders", post(async || "made")).layer(layer);
+//! # Ok(()) }
+//! ```
+//!
+//! Put the layer inside authentication: a replay does not reach anything that the layer wraps.
+
+mod layer;
+mod service;
+
+pub use idempot::integration::{RequestBody, ResponseBody};
+pub use idempot::{self, Attempt, Error, Idempot, RunError};
+
+pub use crate::layer::IdempotLayer;
+pub use crate::service::IdempotService;
+#[doc(hidden)]
+pub use crate::service::request_head;

@@ -1,0 +1,113 @@
+use std::borrow::Cow;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{HeaderMap, Request, Response, StatusCode};
+use http_body::Body;
+use idempot::integration::{Bytes, Middleware, Reply, RequestBody, RequestHead, ResponseBody, Tee};
+use idempot::{Attempt, Idempot};
+use tower_service::Service;
+
+/// The service that [`IdempotLayer`](crate::IdempotLayer) makes.
+///
+/// An `Err` from the inner service frees the key, unless every response is kept.
+#[derive(Clone, Debug)]
+pub struct IdempotService<S> {
+    pub(crate) inner: S,
+    pub(crate) middleware: Middleware<Parts>,
+}
+
+impl<S, In, Out> Service<Request<In>> for IdempotService<S>
+where
+    S: Service<Request<RequestBody<In>>, Response = Response<Out>, Future: Send, Error: Send>
+        + Clone
+        + Send
+        + 'static,
+    In: Body<Data = Bytes> + Send + Unpin + 'static,
+    Out: Body<Data = Bytes, Error: Send> + Send + Unpin + 'static,
+{
+    type Response = Response<ResponseBody<Out>>;
+    type Error = S::Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (mut parts, body) = request.into_parts();
+        let middleware = self.middleware.clone();
+        parts
+            .extensions
+            .get_or_insert_with::<Idempot, _>(|| middleware.idempot().clone());
+        let mut call = middleware.call(
+            request_head(&parts),
+            parts.extensions.get::<Attempt>().cloned(),
+        );
+        if !call.is_protected() {
+            let response = self.inner.call(Request::from_parts(parts, body.into()));
+            return Box::pin(async { Ok(response.await?.map(ResponseBody::new)) });
+        }
+
+        // The one that was polled ready goes with this request.
+        let unready = self.inner.clone();
+        let mut inner = std::mem::replace(&mut self.inner, unready);
+        Box::pin(async move {
+            let (tee, body) = Tee::new(&call, body, None);
+            tee.finish(&mut call).await;
+            middleware.evaluate(&mut call, &parts);
+            let answer = call.run(move |context| {
+                if let Some(attempt) = context.claimed() {
+                    parts.extensions.insert(attempt.clone());
+                }
+                let response = inner.call(Request::from_parts(parts, body));
+                async {
+                    Served(
+                        response
+                            .await
+                            .map(|response| response.map(ResponseBody::new)),
+                    )
+                }
+            });
+            answer
+                .await
+                .map_or_else(|ours| Ok(ours.map(ResponseBody::from)), |served| served.0)
+        })
+    }
+}
+
+/// The request as its client sent it.
+pub fn request_head(parts: &Parts) -> RequestHead {
+    let uri = &parts.uri;
+    #[cfg(feature = "axum")]
+    let uri = parts
+        .extensions
+        .get::<axum::extract::OriginalUri>()
+        .map_or(uri, |original| &original.0);
+    RequestHead::new(parts.method.clone(), uri.clone(), parts.headers.clone())
+}
+
+struct Served<B: Body, E>(Result<Response<ResponseBody<B>>, E>);
+
+impl<B: Body<Data = Bytes> + Unpin, E> Reply for Served<B, E> {
+    type Body = B;
+
+    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+        let response = self.0.as_ref().ok()?;
+        Some((response.status(), Cow::Borrowed(response.headers())))
+    }
+
+    fn take_body(&mut self) -> ResponseBody<B> {
+        self.0
+            .as_mut()
+            .map(|response| std::mem::take(response.body_mut()))
+            .unwrap_or_default()
+    }
+
+    fn set_body(&mut self, body: ResponseBody<B>) {
+        if let Ok(response) = &mut self.0 {
+            *response.body_mut() = body;
+        }
+    }
+}

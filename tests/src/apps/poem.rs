@@ -1,0 +1,1 @@
+//! The probe app on poem.

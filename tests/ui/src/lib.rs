@@ -1,0 +1,1 @@
+//! The compile errors of the attribute: each file under `cases/` has its snapshot beside it.
