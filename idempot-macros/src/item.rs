@@ -2,6 +2,7 @@
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident};
+use syn::visit_mut::VisitMut;
 use syn::{Attribute, Error, FnArg, Ident, ItemFn, Pat, PatType, Result, Type};
 
 use crate::options::{Options, Value};
@@ -38,7 +39,7 @@ impl Item {
         let mut arguments: Vec<_> = typed
             .enumerate()
             .map(|(index, typed)| Argument {
-                role: if type_name(&typed.ty).is_some_and(|name| name == "Attempt") {
+                role: if is_attempt(&typed.ty) {
                     Role::Attempt
                 } else {
                     Role::Given
@@ -92,6 +93,22 @@ impl Item {
             })
     }
 
+    /// Whether the function names `Self`, and so is in an `impl`.
+    pub(crate) fn names_self(&self) -> bool {
+        /// `Self` in an item of the body is that item's own.
+        struct WithoutItems;
+
+        impl VisitMut for WithoutItems {
+            fn visit_item_mut(&mut self, item: &mut syn::Item) {
+                *item = syn::Item::Verbatim(TokenStream::new());
+            }
+        }
+
+        let mut function = self.function.clone();
+        WithoutItems.visit_item_fn_mut(&mut function);
+        find_ident(function, "Self").is_some()
+    }
+
     /// The attribute below ours whose path ends in this name.
     pub(crate) fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.function
@@ -142,4 +159,29 @@ pub(crate) fn find_ident(tokens: impl ToTokens, name: &str) -> Option<Ident> {
         })
     }
     search(tokens.into_token_stream(), name)
+}
+
+/// The function without the arguments that only we can supply, which become variables of its body.
+/// After an error it stands in for the expansion, so that the framework finds nothing to add.
+pub(crate) fn without_supplied(mut function: ItemFn) -> ItemFn {
+    for input in std::mem::take(&mut function.sig.inputs) {
+        match input {
+            FnArg::Typed(typed) if is_attempt(&typed.ty) || is_connection(&typed.ty) => {
+                let variable =
+                    syn::parse_quote!(let #typed = ::core::option::Option::None.unwrap(););
+                function.block.stmts.insert(0, variable);
+            }
+            other => function.sig.inputs.push(other),
+        }
+    }
+    function
+}
+
+fn is_attempt(ty: &Type) -> bool {
+    type_name(ty).is_some_and(|name| name == "Attempt")
+}
+
+fn is_connection(ty: &Type) -> bool {
+    let named = |ty| type_name(ty).is_some_and(|name| name.to_string().ends_with("Connection"));
+    matches!(ty, Type::Reference(reference) if reference.mutability.is_some() && named(&reference.elem))
 }

@@ -37,9 +37,7 @@ fn is_for_original(attribute: &Attribute) -> bool {
 
 impl<'a> Handler<'a> {
     pub(super) fn new(options: &'a Options, item: &'a Item, private: TokenStream) -> Self {
-        let associated = find_ident(&item.function.sig, "Self")
-            .or_else(|| find_ident(&item.function.block, "Self"))
-            .is_some();
+        let associated = item.names_self();
         Self {
             options,
             item,

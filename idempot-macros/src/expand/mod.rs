@@ -14,7 +14,7 @@ use syn::{Error, ItemFn, Result};
 
 use self::handler::Handler;
 use crate::check;
-use crate::item::{Item, is_named};
+use crate::item::{Item, is_named, without_supplied};
 use crate::options::Options;
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ pub(crate) fn attribute(target: Target, options: TokenStream, tokens: TokenStrea
     }
     // The user's item stays, so that no error follows from the first.
     expand(target, options, function.clone()).unwrap_or_else(|error| {
-        let mut function = function;
+        let mut function = without_supplied(function);
         function
             .attrs
             .retain(|attribute| !is_named(attribute, "idempotent"));

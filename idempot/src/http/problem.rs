@@ -33,7 +33,7 @@ pub(crate) struct Refused<'a> {
 }
 
 /// The status, the code, the title and the draft's section.
-fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
+pub(super) fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
     match kind {
         ErrorKind::KeyMissing => (400, "key-missing", "The idempotency key is missing", "2.7"),
         ErrorKind::KeyInvalid => (400, "key-invalid", "The idempotency key is invalid", "2.1"),

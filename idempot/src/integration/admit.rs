@@ -34,9 +34,7 @@ impl Call {
         R: Reply<Body: Send + http_body::Body<Error: Send>> + Send + 'static,
         F: Future<Output = R> + Send + 'static,
     {
-        Detached::new(self.is_protected(), self.run_attached(handler), |future| {
-            tokio::spawn(async { drop(future.await) });
-        })
+        Detached::new(self.is_protected(), self.run_attached(handler))
     }
 
     /// [`run`](Self::run) for futures that are not `Send`, inside tokio's `LocalSet`.
@@ -48,9 +46,7 @@ impl Call {
         R: Reply + 'static,
         F: Future<Output = R> + 'static,
     {
-        Detached::new(self.is_protected(), self.run_attached(handler), |future| {
-            tokio::task::spawn_local(async { drop(future.await) });
-        })
+        Detached::local(self.is_protected(), self.run_attached(handler))
     }
 
     async fn run_attached<R: Reply, F: Future<Output = R>>(
@@ -63,8 +59,8 @@ impl Call {
         Ok(reply)
     }
 
-    /// The first step of [`run`](Self::run), for a framework that never drops a handler and builds
-    /// its response elsewhere.
+    /// The first step of [`run`](Self::run), for a framework whose handlers borrow, or which builds
+    /// its response elsewhere. If it can drop a handler, put all the steps in a [`Detached`].
     pub async fn admit(mut self) -> Answer<Running> {
         let Some(idempot) = self.idempot.clone() else {
             return Err(self.refuse(&Error::misconfigured(self.settings().missing_handle)));

@@ -1,17 +1,37 @@
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 /// A future that moves to a task of its own if it is dropped unfinished.
 ///
 /// Spawning only then costs the usual request nothing, and keeps its task-locals.
-pub(super) struct Detached<F> {
+/// [`Call::run`](super::Call::run) uses it; an integration that runs the steps itself wraps them in
+/// one.
+#[must_use]
+pub struct Detached<F> {
     future: Option<Pin<Box<F>>>,
     spawn: Option<fn(Pin<Box<F>>)>,
 }
 
-impl<F> Detached<F> {
+impl<F: Future + 'static> Detached<F> {
     /// With `goes_on` false, a drop cancels the future as usual.
-    pub(super) fn new(goes_on: bool, future: F, spawn: fn(Pin<Box<F>>)) -> Self {
+    pub fn new(goes_on: bool, future: F) -> Self
+    where
+        F: Send,
+    {
+        Self::spawning(goes_on, future, |future| {
+            tokio::spawn(async { drop(future.await) });
+        })
+    }
+
+    /// The same for a future that is not `Send`, inside tokio's `LocalSet`.
+    pub fn local(goes_on: bool, future: F) -> Self {
+        Self::spawning(goes_on, future, |future| {
+            tokio::task::spawn_local(async { drop(future.await) });
+        })
+    }
+
+    fn spawning(goes_on: bool, future: F, spawn: fn(Pin<Box<F>>)) -> Self {
         Self {
             future: Some(Box::pin(future)),
             spawn: goes_on.then_some(spawn),
@@ -40,5 +60,11 @@ impl<F> Drop for Detached<F> {
         {
             spawn(future);
         }
+    }
+}
+
+impl<F> fmt::Debug for Detached<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Detached").finish_non_exhaustive()
     }
 }

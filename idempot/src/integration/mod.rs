@@ -20,6 +20,7 @@ mod running;
 pub use bytes::Bytes;
 
 pub use self::call::{Call, OptionalKey, RequestHead};
+pub use self::detach::Detached;
 pub use self::middleware::Middleware;
 pub(crate) use self::request_body::note_max_body;
 pub use self::request_body::{RequestBody, Tee};

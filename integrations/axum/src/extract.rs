@@ -134,29 +134,35 @@ impl Exchange {
     }
 }
 
+// `Send` is declared, since rustc cannot infer it where a type holds a lifetime, as `Arc<dyn T>` does.
+#[expect(clippy::manual_async_fn)]
 impl<V> Extracting<V> {
-    pub async fn argument<T>(&mut self) -> Result<T, Response>
+    pub fn argument<T>(&mut self) -> impl Future<Output = Result<T, Response>> + Send
     where
         V: Argument<T>,
     {
-        let (parts, _) = self
-            .1
-            .request
-            .as_mut()
-            .expect("the last argument is extracted last");
-        self.0
-            .extract(parts)
-            .await
-            .map_err(IntoResponse::into_response)
+        async {
+            let (parts, _) = self
+                .1
+                .request
+                .as_mut()
+                .expect("the last argument is extracted last");
+            self.0
+                .extract(parts)
+                .await
+                .map_err(IntoResponse::into_response)
+        }
     }
 
-    pub async fn last_argument<T>(&mut self) -> Result<T, Response>
+    pub fn last_argument<T>(&mut self) -> impl Future<Output = Result<T, Response>> + Send
     where
         V: LastArgument<T>,
     {
-        let (parts, body) = self.1.request.take().expect("there is one last argument");
-        let extracted = self.0.extract(Request::from_parts(parts, body)).await;
-        extracted.map_err(|rejection| self.1.reject(rejection.into_response()))
+        async {
+            let (parts, body) = self.1.request.take().expect("there is one last argument");
+            let extracted = self.0.extract(Request::from_parts(parts, body)).await;
+            extracted.map_err(|rejection| self.1.reject(rejection.into_response()))
+        }
     }
 
     pub fn call(&mut self) -> &mut Call {
