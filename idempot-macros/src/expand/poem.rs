@@ -1,8 +1,137 @@
+//! poem: an `Endpoint` in place of `#[handler]`'s, whose future owns the request.
+
 use proc_macro2::{Span, TokenStream};
-use syn::{Error, Result};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Attribute, Error, GenericParam, ItemFn, Result, parse_quote};
 
-use super::handler::Handler;
+use super::handler::{Handler, local};
+use crate::item::is_named;
 
-pub(super) fn expand(_: &Handler<'_>) -> Result<TokenStream> {
-    Err(Error::new(Span::call_site(), "poem is not supported yet"))
+pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
+    let Handler {
+        item,
+        private,
+        context,
+        options,
+        ..
+    } = handler;
+    // Where `#[handler]` has gone first, it hands us the function without itself.
+    let Some(consumed) = item.attribute("handler").map(Attribute::path) else {
+        let message = "`#[idempotent]` goes above `#[handler]`; put `#[handler]` below this line";
+        return Err(Error::new(Span::call_site(), message));
+    };
+
+    let (request, incoming) = (local("__request"), local("__incoming"));
+    let extractions = item.given().map(|argument| {
+        let (name, ty) = (&argument.local, &argument.typed.ty);
+        let extract = quote_spanned!(ty.span()=> <#ty as #private::Argument>::extract);
+        quote!(let #name = #extract(#incoming.request, &mut #incoming.body).await?;)
+    });
+    let evaluate = handler.evaluate(&quote!(&mut #incoming.call));
+    let invoke =
+        handler.invoke(|output| quote_spanned!(handler.return_span()=> #private::respond(#output)));
+    let (route, from_data) = (handler.route(), options.get("with").is_none());
+
+    let name = &item.function.sig.ident;
+    let mut generics = item.function.sig.generics.clone();
+    // The handler may go on in a task of its own.
+    for parameter in generics.type_params_mut() {
+        parameter.bounds.push(parse_quote!('static));
+    }
+    let (parameters, arguments, where_clause) = generics.split_for_impl();
+    let nested = nested(handler);
+    let (definition, sibling) = (definition(handler), sibling(handler, &nested));
+    Ok(quote! {
+        #definition
+
+        impl #parameters #private::Endpoint for #name #arguments #where_clause {
+            type Output = #private::Response;
+
+            fn call(
+                &self,
+                #request: #private::Request,
+            ) -> impl ::core::future::Future<Output = #private::Result<#private::Response>> + ::core::marker::Send {
+                // The user's import of the attribute is not an unused one.
+                #[allow(unused_imports)]
+                use #consumed as _;
+                #nested
+                #private::serve(#request, #route, #from_data, |#incoming| #private::Box::pin(async move {
+                    #(#extractions)*
+                    #evaluate
+                    ::core::result::Result::Ok(#private::Handler(#private::Box::new(
+                        move |#context| #private::Box::pin(async move #invoke),
+                    )))
+                }))
+            }
+        }
+
+        #sibling
+    })
+}
+
+/// The type that routes name, made as `#[handler]`'s is: `name`, or `name::<T>::default()`.
+fn definition(handler: &Handler<'_>) -> TokenStream {
+    let function = &handler.item.function;
+    let (visibility, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
+    let docs = handler
+        .wrapper_attributes()
+        .filter(|attribute| is_named(attribute, "doc"));
+    let head = quote!(#(#docs)* #[allow(non_camel_case_types)] #visibility struct #name);
+    if generics.params.is_empty() {
+        return quote!(#head;);
+    }
+    let (parameters, arguments, where_clause) = generics.split_for_impl();
+    let types = generics.type_params().map(|parameter| &parameter.ident);
+    quote! {
+        #head #parameters #where_clause {
+            types: ::core::marker::PhantomData<fn(#(&#types),*)>,
+        }
+
+        impl #parameters ::core::default::Default for #name #arguments #where_clause {
+            fn default() -> Self {
+                Self { types: ::core::marker::PhantomData }
+            }
+        }
+    }
+}
+
+/// The user's function, which keeps its other attributes as it does under `#[handler]`.
+fn nested(handler: &Handler<'_>) -> Option<ItemFn> {
+    let mut function = handler.nested()?;
+    let others = handler
+        .wrapper_attributes()
+        .filter(|attribute| !is_named(attribute, "handler") && !is_named(attribute, "doc"));
+    function.attrs.splice(..0, others.cloned());
+    Some(function)
+}
+
+/// `<name>_unprotected`. It calls a nested copy, since beside the endpoint's unit struct no variable
+/// could have the handler's name, as in `fn login(Json(login): …)`.
+fn sibling(handler: &Handler<'_>, nested: &Option<ItemFn>) -> TokenStream {
+    let function = &handler.item.function;
+    let (visibility, name, output) = (&function.vis, &function.sig.ident, &function.sig.output);
+    let (sibling, generics) = (format_ident!("{name}_unprotected"), &function.sig.generics);
+    let where_clause = &generics.where_clause;
+    let parameters = generics
+        .params
+        .iter()
+        .filter_map(|parameter| match parameter {
+            GenericParam::Type(parameter) => Some(&parameter.ident),
+            GenericParam::Const(parameter) => Some(&parameter.ident),
+            GenericParam::Lifetime(_) => None,
+        });
+    let arguments = handler.item.arguments.iter();
+    let (names, types): (Vec<_>, Vec<_>) = arguments
+        .map(|argument| (&argument.local, &argument.typed.ty))
+        .unzip();
+    quote! {
+        #[cfg(test)]
+        #[allow(warnings)]
+        #[doc(hidden)]
+        #visibility async fn #sibling #generics(#(#names: #types),*) #output #where_clause {
+            #nested
+            #name::<#(#parameters),*>(#(#names),*).await
+        }
+    }
 }
