@@ -149,6 +149,18 @@ impl Call {
         }
     }
 
+    /// The limit on the body, once the call has its handle.
+    pub fn max_body(&self) -> Option<usize> {
+        self.options().map(Resolved::max_body)
+    }
+
+    /// Says that the body, once decompressed, is larger than [`max_body`](Self::max_body).
+    pub fn set_body_too_large(&mut self) {
+        if let Some(most) = self.max_body() {
+            self.content = Some(Err(too_large(most)));
+        }
+    }
+
     /// Whether the request may be claimed or refused, as far as is known yet.
     pub fn is_protected(&self) -> bool {
         let (route, Some(options)) = (self.settings(), self.options()) else {
@@ -205,7 +217,7 @@ impl Call {
     }
 
     pub(super) fn within_max_body(&self, len: usize) -> Result<()> {
-        match self.options().map(Resolved::max_body) {
+        match self.max_body() {
             Some(most) if len > most => Err(too_large(most)),
             _ => Ok(()),
         }
