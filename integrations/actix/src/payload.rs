@@ -1,0 +1,86 @@
+//! Puts the runtime's tee on actix's payload.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use actix_web::dev::Payload;
+use actix_web::error::PayloadError;
+use actix_web::http::header::CONTENT_LENGTH;
+use actix_web::web::Bytes;
+use actix_web::{HttpRequest, HttpResponse};
+use futures_util::{StreamExt, stream};
+use http_body::{Body, Frame, SizeHint};
+use idempot::integration::{Call, Tee};
+
+use crate::convert;
+use crate::decompress::decompress;
+
+/// `None` where the body does not count, and the payload is left as it is.
+#[derive(Debug)]
+pub(crate) struct BodyCopy(Option<Tee<Source>>);
+
+impl BodyCopy {
+    pub(crate) fn new(call: &Call, request: &HttpRequest, payload: &mut Payload) -> Self {
+        if !call.wants_body() {
+            return Self(None);
+        }
+        let announced = request
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
+        let source = Source {
+            payload: payload.take(),
+            announced: announced.unwrap_or(0),
+        };
+        let (tee, mut body) = Tee::new(call, source, Some(|| PayloadError::Overflow));
+        let chunks = stream::poll_fn(move |cx| {
+            let frame = Pin::new(&mut body).poll_frame(cx);
+            frame.map_ok(|frame| frame.into_data().unwrap_or_default())
+        });
+        *payload = Payload::from(chunks.boxed_local());
+        Self(Some(tee))
+    }
+
+    /// The response to send in place of an extractor's rejection, if `max_body` has caused it.
+    pub(crate) fn refusal(&self, call: &Call) -> Option<HttpResponse> {
+        self.0.as_ref()?.refusal(call).map(convert::response)
+    }
+
+    /// Reads what the extractors have left, and gives the call the body's content.
+    pub(crate) async fn finish(self, call: &mut Call, request: &HttpRequest) {
+        if let Some(tee) = self.0 {
+            tee.finish(call).await;
+            decompress(call, request.headers()).await;
+        }
+    }
+}
+
+struct Source {
+    payload: Payload,
+    /// `Content-Length`, until the first byte has come.
+    announced: u64,
+}
+
+impl Body for Source {
+    type Data = Bytes;
+    type Error = PayloadError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, PayloadError>>> {
+        let chunk = ready!(self.payload.poll_next_unpin(cx));
+        let announced = std::mem::take(&mut self.announced);
+        Poll::Ready(match chunk {
+            // A middleware has kept the body. Taken as empty, it would equal every other.
+            None if announced > 0 => Some(Err(PayloadError::Incomplete(None))),
+            chunk => chunk.map(|chunk| chunk.map(Frame::data)),
+        })
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let mut hint = SizeHint::new();
+        hint.set_lower(self.announced);
+        hint
+    }
+}
