@@ -5,6 +5,7 @@
 //! pins its version; it makes no promise of stability.
 
 mod path;
+mod shape;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use http::{HeaderName, Method};
 
 pub use crate::path::{Path, Selector, Step};
+pub use crate::shape::Shape;
 
 /// A value, or a message that names the fix.
 pub type Parsed<T> = Result<T, String>;

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use serde_json_path::JsonPath;
 
-use crate::Parsed;
+use crate::{Parsed, Shape};
 
 /// An RFC 9535 query.
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct Path {
     pub query: JsonPath,
     /// The same query where it has only names, wildcards and indices, and so needs no tree.
     pub steps: Option<Vec<Step>>,
+    /// What it can cost on a tree.
+    pub shape: Shape,
 }
 
 /// One segment of a simple query.
@@ -49,9 +51,15 @@ impl Path {
             text if text.starts_with('$') => text.to_owned(),
             plain => from_plain(plain).map_err(refuse)?,
         };
+        let shape = Shape::of(&text).map_err(refuse)?;
         let query = JsonPath::parse(&text).map_err(|error| refuse(&error.to_string()))?;
         let steps = steps(&text[1..]);
-        Ok(Self { text, query, steps })
+        Ok(Self {
+            text,
+            query,
+            steps,
+            shape,
+        })
     }
 }
 

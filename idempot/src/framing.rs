@@ -20,6 +20,13 @@ pub(crate) trait Sink {
         self.put_len(bytes.len());
         self.put(bytes);
     }
+
+    fn put_list(&mut self, items: &[impl AsRef<[u8]>]) {
+        self.put_len(items.len());
+        for item in items {
+            self.put_field(item.as_ref());
+        }
+    }
 }
 
 impl Sink for Vec<u8> {
@@ -36,7 +43,7 @@ impl Sink for sha2::Sha256 {
     }
 }
 
-pub(crate) fn take_len(input: &mut Bytes) -> Option<usize> {
+pub(crate) fn take_len(input: &mut impl Buf) -> Option<usize> {
     let mut len = 0_u64;
     for shift in (0..35).step_by(7) {
         let byte = input.try_get_u8().ok()?;

@@ -144,15 +144,8 @@ pub(crate) fn record_id(
 ) -> RecordId {
     let mut hash = Sha256::new();
     hash.put(&[kind as u8]);
-    put_list(&mut hash, namespace.as_slice());
-    put_list(&mut hash, scope.as_slice());
-    put_list(&mut hash, key);
+    hash.put_list(namespace.as_slice());
+    hash.put_list(scope.as_slice());
+    hash.put_list(key);
     RecordId::from_bytes(hash.finalize().into())
-}
-
-fn put_list(sink: &mut impl Sink, items: &[impl AsRef<[u8]>]) {
-    sink.put_len(items.len());
-    for item in items {
-        sink.put_field(item.as_ref());
-    }
 }

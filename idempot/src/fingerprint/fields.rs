@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::Filter;
-use crate::framing::Sink;
+use crate::framing::{Sink, take_len};
 
 /// One field of a form that a framework has already parsed.
 #[derive(Clone)]
 pub struct FormField {
     name: Bytes,
-    /// The file name, the media type and the content, framed.
-    framed: Vec<u8>,
+    /// What [`describe_part`] gives, then the content.
+    value: Vec<u8>,
 }
 
 impl FormField {
@@ -23,15 +23,11 @@ impl FormField {
         media_type: Option<&[u8]>,
         content: &[u8],
     ) -> Self {
-        let mut framed = Vec::with_capacity(content.len() + 16);
-        for optional in [file_name, media_type] {
-            framed.push(optional.is_some().into());
-            framed.put_field(optional.unwrap_or_default());
-        }
-        framed.put(content);
+        let mut value = describe_part(file_name, media_type, &[]);
+        value.put(content);
         Self {
             name: Bytes::copy_from_slice(name),
-            framed,
+            value,
         }
     }
 }
@@ -44,30 +40,89 @@ impl std::fmt::Debug for FormField {
     }
 }
 
-pub(super) fn put_form(fields: &[FormField], filter: Filter<'_>, out: &mut Vec<u8>) {
-    let pairs = fields
-        .iter()
-        .map(|field| (&field.name[..], &field.framed[..]));
-    put_sorted(pairs.collect(), filter, out, |value, out| {
-        out.put_field(value)
-    });
+/// All that counts of a part, beside its name and its content.
+pub(super) fn describe_part(
+    file_name: Option<&[u8]>,
+    media_type: Option<&[u8]>,
+    headers: &[(&str, &[u8])],
+) -> Vec<u8> {
+    let mut described = Vec::new();
+    for optional in [file_name, media_type] {
+        described.put_list(optional.as_slice());
+    }
+    described.put_len(headers.len());
+    for (name, value) in headers {
+        described.put_field(name.as_bytes());
+        described.put_field(value);
+    }
+    described
 }
 
-/// Decodes to bytes, not text, so that two names in a legacy charset stay two names.
-pub(super) fn put_urlencoded(text: &[u8], filter: Filter<'_>, out: &mut Vec<u8>) {
-    let pairs = text
-        .split(|&byte| byte == b'&')
-        .filter(|pair| !pair.is_empty())
-        .map(|pair| {
-            let mut halves = pair.splitn(2, |&byte| byte == b'=');
-            (
-                decode(halves.next().unwrap_or_default()),
-                halves.next().unwrap_or_default(),
-            )
-        });
-    put_sorted(pairs.collect(), filter, out, |value, out| {
-        out.put_field(&decode(value))
-    });
+/// Names and values in one buffer, since a body can hold a field for every two of its bytes.
+#[derive(Default)]
+pub(super) struct Fields {
+    framed: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Fields {
+    pub(super) fn parsed(parts: &[FormField]) -> Self {
+        let mut fields = Self::default();
+        for part in parts {
+            fields.push(&part.name, &[&part.value]);
+        }
+        fields
+    }
+
+    /// Decodes to bytes, not text, so that two names in a legacy charset stay two names.
+    pub(super) fn urlencoded(text: &[u8]) -> Self {
+        let mut fields = Self::default();
+        for pair in text
+            .split(|&byte| byte == b'&')
+            .filter(|pair| !pair.is_empty())
+        {
+            let mut halves = pair.splitn(2, |&byte| byte == b'=').map(decode);
+            let name = halves.next().unwrap_or_default();
+            fields.push(&name, &[&halves.next().unwrap_or_default()]);
+        }
+        fields
+    }
+
+    /// The value is given in pieces.
+    pub(super) fn push(&mut self, name: &[u8], value: &[&[u8]]) {
+        self.starts.push(self.framed.len());
+        self.framed.put_field(name);
+        self.framed
+            .put_len(value.iter().map(|piece| piece.len()).sum());
+        value.iter().for_each(|piece| self.framed.put(piece));
+    }
+
+    pub(super) fn put_sorted(self, filter: Filter<'_>, out: &mut Vec<u8>) {
+        let Self { framed, mut starts } = self;
+        let name = |start: usize| split_field(&framed[start..]).0;
+        starts.retain(|&start| !filter.excludes_field(name(start)));
+        // An `include` that matches nothing leaves all the rest to compare.
+        let included = |start: &usize| filter.includes_field(name(*start));
+        if starts.iter().any(included) {
+            starts.retain(included);
+        }
+        // The order within a repeated name counts.
+        starts.sort_unstable_by_key(|&start| (name(start), start));
+
+        out.reserve(framed.len());
+        out.put_len(starts.len());
+        for start in starts {
+            let (name, rest) = split_field(&framed[start..]);
+            out.put_field(name);
+            out.put_field(split_field(rest).0);
+        }
+    }
+}
+
+/// The first field of bytes that [`Fields::push`] has written, and what follows it.
+fn split_field(mut framed: &[u8]) -> (&[u8], &[u8]) {
+    let len = take_len(&mut framed).unwrap_or_default();
+    framed.split_at(len)
 }
 
 fn decode(text: &[u8]) -> Cow<'_, [u8]> {
@@ -79,26 +134,4 @@ fn decode(text: &[u8]) -> Cow<'_, [u8]> {
         .map(|&byte| if byte == b'+' { b' ' } else { byte })
         .collect();
     percent_encoding::percent_decode(&spaced).collect()
-}
-
-fn put_sorted<Name: AsRef<[u8]> + Ord>(
-    mut fields: Vec<(Name, &[u8])>,
-    filter: Filter<'_>,
-    out: &mut Vec<u8>,
-    put_value: impl Fn(&[u8], &mut Vec<u8>),
-) {
-    // An `include` that matches nothing leaves the whole form to compare.
-    let narrowed = fields
-        .iter()
-        .any(|(name, _)| filter.includes_field(name.as_ref()));
-    fields.retain(|(name, _)| {
-        !filter.excludes_field(name.as_ref()) && (!narrowed || filter.includes_field(name.as_ref()))
-    });
-    // Stable, since the order within a repeated name counts.
-    fields.sort_by(|(a, _), (b, _)| a.cmp(b));
-    out.put_len(fields.len());
-    for (name, value) in fields {
-        out.put_field(name.as_ref());
-        put_value(value, out);
-    }
 }

@@ -38,11 +38,11 @@ fn selects_field(paths: &[Path], field: &[u8]) -> bool {
             | [],
         ) => true,
         Some(_) => false,
-        None => {
-            let name = String::from_utf8_lossy(field);
-            !path.query.query(&serde_json::json!({ name: null })).is_empty()
-                // A filter would judge the placeholder, not the field's value.
-                && !path.text.contains('?')
-        }
+        // A filter would judge the placeholder, not the field's value.
+        None if path.shape.filters => false,
+        None => str::from_utf8(field).is_ok_and(|name| {
+            let placeholder = serde_json::json!({ name: null });
+            !path.query.query(&placeholder).is_empty()
+        }),
     })
 }

@@ -9,6 +9,7 @@ mod request;
 mod serialize;
 
 use bytes::Bytes;
+use idempot_store::StoreError;
 
 pub use self::fields::FormField;
 pub(crate) use self::filter::Filter;
@@ -36,13 +37,17 @@ impl Fingerprint {
 
     /// Whether this call may have the result of the one that stored `stored`.
     pub(crate) fn check(&self, stored: &[u8]) -> Result<()> {
-        let (Some((content, caller)), Some((stored_content, stored_caller))) = (
-            self.0.split_at_checked(DIGEST_LEN),
-            stored.split_at_checked(DIGEST_LEN),
-        ) else {
-            // A call with a key and no payload compares nothing.
+        // A call with a key and no payload compares nothing.
+        let Some((content, caller)) = self
+            .0
+            .split_at_checked(DIGEST_LEN)
+            .filter(|_| !stored.is_empty())
+        else {
             return Ok(());
         };
+        let (stored_content, stored_caller) = stored
+            .split_at_checked(DIGEST_LEN)
+            .ok_or_else(|| StoreError::unreadable("a record's fingerprint is damaged"))?;
         // The caller comes first, so that a stranger cannot test guesses at the request.
         if caller != stored_caller {
             let message = "the key was used with other credentials";

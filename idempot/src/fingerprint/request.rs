@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 
-use super::{Filter, FormField, Hasher, Serialized, fields, json, multipart};
+use super::fields::Fields;
+use super::{Filter, FormField, Hasher, Serialized, json, multipart};
 use crate::Result;
 use crate::framing::Sink;
 use crate::integration::RequestHead;
@@ -31,16 +32,16 @@ pub(crate) fn request_digest(
     let mut out = Vec::with_capacity(512);
     out.put_field(head.method.as_str().as_bytes());
     out.put_field(head.uri.path().as_bytes());
-    fields::put_urlencoded(
-        head.uri.query().unwrap_or("").as_bytes(),
-        Filter::default(),
-        &mut out,
-    );
+    let query = head.uri.query().unwrap_or_default();
+    Fields::urlencoded(query.as_bytes()).put_sorted(Filter::default(), &mut out);
 
     let mut raw: &[u8] = &[];
     match content {
         Content::Ignored => out.push(IGNORED),
-        Content::Form(parts) => put_parts(parts, filter, &mut out),
+        Content::Form(parts) => {
+            out.push(PARTS);
+            Fields::parsed(parts).put_sorted(filter, &mut out);
+        }
         Content::Value(value) => {
             out.push(JSON);
             value.put_canonical(filter, &mut out)?;
@@ -82,19 +83,15 @@ fn put_by_value(
         document.put_canonical(filter, out)?;
     } else if essence.eq_ignore_ascii_case("application/x-www-form-urlencoded") {
         out.push(URLENCODED);
-        fields::put_urlencoded(body, filter, out);
+        Fields::urlencoded(body).put_sorted(filter, out);
     } else if essence.eq_ignore_ascii_case("multipart/form-data") {
         let Some(parts) = multipart::parts(body, content_type) else {
             return Ok(false);
         };
-        put_parts(&parts, filter, out);
+        out.push(PARTS);
+        parts.put_sorted(filter, out);
     } else {
         return Ok(false);
     }
     Ok(true)
-}
-
-fn put_parts(parts: &[FormField], filter: Filter<'_>, out: &mut Vec<u8>) {
-    out.push(PARTS);
-    fields::put_form(parts, filter, out);
 }

@@ -1,16 +1,16 @@
 //! Any `Serialize` value as JSON text that no other value of its type shares.
 //!
-//! `serde_json` writes `null` for NaN and for `Some(None)`, and refuses maps with compound keys.
-//! Here NaN is an error, and the two other cases are tagged with a lone surrogate, which no Rust
-//! string can hold. All else is written as `serde_json` would write it, so paths read as expected.
+//! `serde_json` writes `null` for NaN and for `Some(None)`, and quotes or refuses map keys that are
+//! not strings. Here NaN is an error, and the two other cases are tagged with a lone surrogate,
+//! which no Rust string can hold. All else is as `serde_json` has it, so paths read as expected.
 
 use std::fmt::{self, Display};
 use std::io::Write as _;
 
 use serde::ser::{self, Serialize};
 
-use super::Filter;
 use super::json::{Document, MAX_DEPTH, put_quoted, too_deep};
+use super::{Filter, Hasher, Sha256};
 use crate::{Error, Result};
 
 const TAG: &[u8] = br"\udc00";
@@ -37,10 +37,16 @@ impl Serialized {
     }
 
     pub(crate) fn put_canonical(&self, filter: Filter<'_>, out: &mut Vec<u8>) -> Result<()> {
-        match Document::parse(&self.0)? {
-            Some(document) => document.put_canonical(filter, out),
-            None => Err(Error::body_invalid("the payload is too large to compare")),
-        }
+        put_canonical(&self.0, filter, out)
+    }
+}
+
+fn put_canonical(text: &[u8], filter: Filter<'_>, out: &mut Vec<u8>) -> Result<()> {
+    match Document::parse(text)? {
+        Some(document) => document.put_canonical(filter, out),
+        None => Err(Error::body_invalid(
+            "the payload cannot be compared: it is too long, has an exponent past 64 bits, or is malformed",
+        )),
     }
 }
 
@@ -78,13 +84,15 @@ impl Writer {
         write!(self.out, "{text}").map_err(ser::Error::custom)
     }
 
-    fn float(&mut self, finite: bool, value: impl fmt::LowerExp) -> Written {
+    fn float(&mut self, finite: bool, value: impl Serialize) -> Written {
         if !finite {
             return Err(Failure(Error::body_invalid(
                 "the payload holds a NaN or an infinity",
             )));
         }
-        self.text(format_args!("{value:e}"))
+        // Not `Display`, which breaks ties between shortest spellings another way than the text in
+        // a `Number` under `arbitrary_precision`.
+        serde_json::to_writer(&mut self.out, &value).map_err(ser::Error::custom)
     }
 
     fn nested(&mut self, value: &(impl Serialize + ?Sized)) -> Written {
@@ -154,10 +162,18 @@ impl<'a> ser::Serializer for &'a mut Writer {
 
     fn serialize_str(self, value: &str) -> Written {
         if std::mem::take(&mut self.raw) {
-            return self.text(value);
+            return put_canonical(value.as_bytes(), Filter::default(), &mut self.out)
+                .map_err(Failure);
         }
         put_quoted(value, &mut self.out);
         Ok(())
+    }
+
+    /// The default panics if `Display` fails.
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Written {
+        let mut text = String::new();
+        fmt::write(&mut text, format_args!("{value}")).map_err(<Failure as ser::Error>::custom)?;
+        self.serialize_str(&text)
     }
 
     fn serialize_bytes(self, value: &[u8]) -> Written {
@@ -332,13 +348,13 @@ impl ser::SerializeMap for Compound<'_> {
         self.writer.nested(key)?;
         let out = &mut self.writer.out;
         if out.get(start) != Some(&b'"') {
-            // Any other key becomes a name: the tag, then the key's canonical text.
-            let mut canonical = Vec::new();
-            Serialized(out.split_off(start))
-                .put_canonical(Filter::default(), &mut canonical)
-                .map_err(Failure)?;
-            put_quoted(&String::from_utf8_lossy(&canonical), out);
-            out.splice(start + 1..start + 1, TAG.iter().copied());
+            let mut name = Vec::new();
+            put_canonical(&out.split_off(start), Filter::default(), &mut name).map_err(Failure)?;
+            if let Some(b'[' | b'{') = name.first() {
+                // Quoted instead, a key within a key would double its backslashes at each level.
+                name = format!("#{}", hex::encode(Sha256.digest(&[&name]))).into();
+            }
+            out.extend([b"\"", TAG, &name, b"\""].concat());
         }
         out.push(b':');
         Ok(())

@@ -36,10 +36,7 @@ pub(crate) fn caller_digest(
     }
 
     let mut hash = Sha256::new();
-    hash.put_len(salt.len());
-    for part in salt {
-        hash.put_field(part.as_ref());
-    }
+    hash.put_list(salt);
     for (name, value) in credentials {
         hash.put_field(name.as_bytes());
         hash.put_field(value);

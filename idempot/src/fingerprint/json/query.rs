@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use idempot_options::Path;
+use idempot_options::{Path, Shape};
 use serde_json::{Map, Value};
 
 use super::{Document, Kind};
@@ -16,6 +16,9 @@ const BUDGET: f64 = 2e7;
 
 /// What `match` and `search` cost in visits: the library compiles the pattern for each node.
 const PATTERN_COST: f64 = 2e3;
+
+/// How much text can be compared or counted in the time of a visit.
+const BYTES_A_VISIT: usize = 64;
 
 pub(super) struct Tree {
     root: Value,
@@ -43,38 +46,28 @@ impl Tree {
         path: &Path,
         selected: &mut Vec<u32>,
     ) -> Result<()> {
-        if self.cost(&path.text) > BUDGET {
+        if self.cost(path.shape, document.source.len()) > BUDGET {
             return Err(too_costly());
         }
-        // Addresses, since a located query copies the path of each node that it passes.
-        let found = path
-            .query
-            .query(&self.root)
-            .into_iter()
-            .map(std::ptr::from_ref)
-            .collect();
+        // Addresses, since a located query copies the path of each node that it passes. One at a
+        // time, since `collect` would reserve room for every repeat.
+        let mut found = HashSet::new();
+        for value in path.query.query(&self.root) {
+            found.insert(std::ptr::from_ref(value));
+        }
         locate(document, 0, &self.root, &found, selected);
         Ok(())
     }
 
     /// An upper estimate, since a running query cannot be stopped. Each `..` can reach a value once
     /// for each of its ancestors, and a filter that scans from `$` does so for each value.
-    fn cost(&self, query: &str) -> f64 {
-        let descents = query.matches("..").count() as i32;
-        let scans = query.split('$').skip(2).filter(|rest| {
-            let operand = rest
-                .split(['=', '!', '<', '>', '&', '|', ')'])
-                .next()
-                .unwrap_or_default();
-            operand.contains(['*', '?', ':']) || operand.contains("..")
-        });
+    fn cost(&self, shape: Shape, text_len: usize) -> f64 {
         let visits: f64 = (1..)
             .zip(&self.widths)
-            .map(|(depth, &width)| width as f64 * f64::from(depth).powi(descents))
+            .map(|(depth, &width)| width as f64 * f64::from(depth).powi(shape.descents as i32))
             .sum();
-        let values = self.widths.iter().sum::<usize>() as f64;
-        let patterns = query.contains("match(") || query.contains("search(");
-        visits * values.powi(scans.count() as i32) * if patterns { PATTERN_COST } else { 1.0 }
+        let scan = (self.widths.iter().sum::<usize>() + text_len / BYTES_A_VISIT) as f64;
+        visits * scan.powi(shape.scans as i32) * if shape.patterns { PATTERN_COST } else { 1.0 }
     }
 }
 
@@ -111,7 +104,8 @@ fn scalar(text: &[u8]) -> Value {
     if let Ok(whole) = text.parse::<i64>() {
         whole.into()
     } else if let Ok(real) = text.parse::<f64>() {
-        real.into()
+        // An infinity would become `null`.
+        real.clamp(f64::MIN, f64::MAX).into()
     } else {
         // A string with a lone surrogate is seen with its quotes and escapes.
         serde_json::from_str(&text).unwrap_or_else(|_| text.into())

@@ -6,12 +6,11 @@ use super::query::Tree;
 use super::{Child, Document, EXCLUDED, Filter, HOLDS_INCLUDED, INCLUDED, put_quoted};
 use crate::Result;
 
-/// Says whether `include` selected anything. If not, the whole document is compared.
+/// Says whether `include` selected anything that `exclude` has left. If not, all the rest is compared.
 pub(super) fn mark(document: &mut Document<'_>, filter: Filter<'_>) -> Result<bool> {
     let excluded = filter.exclude.iter().map(|path| (path, EXCLUDED));
     let included = filter.include.iter().map(|path| (path, INCLUDED));
     let mut tree = None;
-    let mut narrowed = false;
     for (path, mark) in excluded.chain(included) {
         let mut selected = Vec::new();
         match simple_steps(path) {
@@ -30,11 +29,11 @@ pub(super) fn mark(document: &mut Document<'_>, filter: Filter<'_>) -> Result<bo
                 }
             }
         }
-        narrowed |= mark == INCLUDED && !selected.is_empty();
         for node in selected {
             document.nodes[node as usize].marks |= mark;
         }
     }
+    let narrowed = !filter.include.is_empty() && unmark_excluded(document);
     if narrowed {
         mark_holders(document);
     }
@@ -89,6 +88,22 @@ fn selects(document: &Document<'_>, selector: &Selector, child: Child, position:
         (Selector::Name(name), Some(quoted)) => name.as_bytes() == &quoted[1..quoted.len() - 1],
         _ => false,
     }
+}
+
+/// Takes `include`'s mark off all that is excluded, and says whether any node still has it.
+fn unmark_excluded(document: &mut Document<'_>) -> bool {
+    let (mut excluded_until, mut any_left) = (0, false);
+    for node in 0..document.nodes.len() {
+        if document.nodes[node].marks & EXCLUDED != 0 {
+            excluded_until = excluded_until.max(document.after(node));
+        }
+        let marks = &mut document.nodes[node].marks;
+        if node < excluded_until {
+            *marks &= !INCLUDED;
+        }
+        any_left |= *marks & INCLUDED != 0;
+    }
+    any_left
 }
 
 fn mark_holders(document: &mut Document<'_>) {
