@@ -69,7 +69,8 @@ impl Idempot {
     /// that have yet to reach the store, included.
     ///
     /// Call it at shutdown, once the server has stopped accepting. A store that is down can hold it
-    /// up for ten minutes, so put a time-out around it.
+    /// up for ten minutes, so put a time-out around it. On actix that work lives on the workers, so
+    /// call it between pausing the server and stopping it.
     pub async fn drain(&self) {
         self.0.work.wait().await;
     }

@@ -217,7 +217,8 @@ impl Reply {
 
     #[track_caller]
     pub fn replays(self, first: &Self) -> Self {
-        const MAY_DIFFER: [&str; 5] = [
+        const MAY_DIFFER: [&str; 6] = [
+            "connection",
             "date",
             "content-length",
             "transfer-encoding",
