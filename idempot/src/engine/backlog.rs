@@ -1,10 +1,11 @@
-//! Store calls that failed and are tried again in the background, bounded in time and memory.
+//! Store calls that failed or were dropped, and go on in the background, bounded in time and memory.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::ExponentialBackoff;
-use idempot_store::{Owner, Ttl};
+use idempot_store::{Owner, Ttl, Write};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -13,26 +14,35 @@ use crate::Idempot;
 use crate::events::Subject;
 use crate::payload::Head;
 
-const MOST_BYTES: usize = 64 << 20;
 const LONGEST: Duration = Duration::from_mins(10);
 
 /// What a task takes beside its payload.
 const TASK_BYTES: usize = 4 << 10;
 
-pub(crate) struct Backlog(Arc<Semaphore>);
+/// Each has room of its own. An outage leaves a release for every refused request, and those must
+/// not crowd out the results; nor must results crowd out the markers that stand in for them.
+#[derive(Clone, Copy)]
+pub(super) enum Chore {
+    Result,
+    Marker,
+    Release,
+}
+
+pub(crate) struct Backlog([Arc<Semaphore>; 3]);
 
 impl Default for Backlog {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MOST_BYTES)))
+        Self([64 << 20, 32 << 20, 16 << 20].map(|bytes| Arc::new(Semaphore::new(bytes))))
     }
 }
 
 impl Backlog {
-    /// `None` if the backlog is full. Past `useful_for`, the call would change nothing.
-    pub(super) fn admit(&self, payload_len: usize, useful_for: Ttl) -> Option<Retries> {
-        let bytes = payload_len.saturating_add(TASK_BYTES).try_into().ok()?;
+    /// `None` if there is no room. Past `useful_for`, the call would change nothing.
+    pub(super) fn admit(&self, chore: Chore, len: usize, useful_for: Ttl) -> Option<Retries> {
+        let bytes = len.saturating_add(TASK_BYTES).try_into().ok()?;
+        let room = self.0[chore as usize].clone();
         Some(Retries {
-            _room: self.0.clone().try_acquire_many_owned(bytes).ok()?,
+            _room: room.try_acquire_many_owned(bytes).ok()?,
             until: Instant::now() + useful_for.duration().unwrap_or(LONGEST).min(LONGEST),
             pauses: pauses(Duration::from_millis(50), Duration::from_millis(500)),
         })
@@ -53,27 +63,53 @@ impl Retries {
     }
 }
 
-/// Frees a claim that may be in the store. Failing that, it lapses with its lease.
-pub(super) fn release_later(idempot: &Idempot, owner: Owner, head: &Head, life: Ttl) {
-    let Some(mut retries) = idempot.0.backlog.admit(0, life) else {
-        return;
-    };
-    let (handle, head) = (idempot.clone(), head.clone());
-    idempot.0.work.spawn(async move {
-        let subject = Subject {
-            id: owner.id,
-            head: &head,
-        };
-        while retries.next().await {
-            if handle
-                .0
-                .store
-                .call("release", subject, |store| store.release(owner))
-                .await
-                .is_ok()
-            {
-                break;
-            }
+/// A claim that may be in the store with nothing running under it. Unless it is dismissed, its drop
+/// frees the claim in the background. Failing that, the claim lapses with its lease.
+pub(crate) struct Stray<'a> {
+    idempot: &'a Idempot,
+    head: &'a Head,
+    pub(super) owner: Owner,
+    life: Ttl,
+}
+
+impl<'a> Stray<'a> {
+    pub(crate) fn new(idempot: &'a Idempot, head: &'a Head, claim: &Write) -> Self {
+        Self {
+            idempot,
+            head,
+            owner: claim.owner(),
+            life: claim.ttl,
         }
-    });
+    }
+
+    pub(crate) fn dismiss(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Stray<'_> {
+    fn drop(&mut self) {
+        let (shared, len) = (&self.idempot.0, self.head.running().len());
+        let (Ok(runtime), Some(mut retries)) = (
+            Handle::try_current(),
+            shared.backlog.admit(Chore::Release, len, self.life),
+        ) else {
+            return;
+        };
+        let (idempot, head, owner) = (self.idempot.clone(), self.head.clone(), self.owner);
+        let releasing = async move {
+            let subject = Subject {
+                id: owner.id,
+                head: &head,
+            };
+            let store = &idempot.0.store;
+            while retries.next().await {
+                let released = store.call("release", subject, |store| store.release(owner));
+                if released.await.is_ok() {
+                    break;
+                }
+            }
+        };
+        shared.work.spawn_on(releasing, &runtime);
+    }
 }

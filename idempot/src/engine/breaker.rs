@@ -110,7 +110,10 @@ impl Breaker {
                 self.calm
                     .store(failures == 0 && failed.len() == window, Relaxed);
                 let rate = failures as f64 / failed.len() as f64;
-                if failed.len() < self.settings.min_calls || rate < self.settings.failure_rate {
+                let failing =
+                    failed.len() >= self.settings.min_calls && rate >= self.settings.failure_rate;
+                // A success may fill the window, and must not shut out a store that has recovered.
+                if !(outage && failing) {
                     return None;
                 }
             }

@@ -1,9 +1,11 @@
 //! Deciding who runs.
 
-use idempot_store::{Owner, State, Token, Ttl, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use idempot_store::{Claim, Owner, State, Token, Ttl, Write};
 use tokio::time::Instant;
 
-use super::backlog::release_later;
+use super::backlog::Stray;
 use super::lease::{Held, Lease};
 use super::waiters::{self, Turn};
 use super::{Execution, Job, Stored};
@@ -70,7 +72,10 @@ pub(crate) async fn begin(idempot: &Idempot, job: Job) -> Result<Begun> {
         Ok(Found::Shared(stored)) => stored,
         Ok(Found::Taken(_) | Found::Busy) => return Err(in_flight(idempot, &job)),
         Ok(Found::Contended(error)) => return Err(error),
-        Err(error) => return fail_open(idempot, &job, error),
+        Err(error) => {
+            overlook(idempot, &job, error)?;
+            return Ok(Begun::Run(Execution::unprotected(idempot, job.policy)));
+        }
     };
     store.emit(Event::new(EventKind::Hit, job.subject()).in_state(stored.state));
     Ok(Begun::Finished(stored.state, stored.payload.outcome))
@@ -98,7 +103,8 @@ fn collision(idempot: &Idempot, job: &Job, state: State, error: Error) -> Error 
     error
 }
 
-fn fail_open(idempot: &Idempot, job: &Job, error: Error) -> Result<Begun> {
+/// Reports an error that the job is to run in spite of, and hands back any other.
+fn overlook(idempot: &Idempot, job: &Job, error: Error) -> Result<()> {
     if !(job.policy.fail_open && error.is_outage()) {
         return Err(error);
     }
@@ -106,23 +112,52 @@ fn fail_open(idempot: &Idempot, job: &Job, error: Error) -> Result<Begun> {
         .0
         .store
         .emit(Event::new(EventKind::Unprotected, job.subject()).because(&error));
-    Ok(Begun::Run(Execution::unprotected(idempot, job.policy)))
+    Ok(())
 }
 
 /// One claim, judged against the job's fingerprint.
-pub(super) async fn ask(idempot: &Idempot, job: &Job, claim: &Write) -> Result<Found> {
+pub(super) fn ask(
+    idempot: &Idempot,
+    job: &Job,
+    claim: &Write,
+) -> impl Future<Output = Result<Found>> {
+    ask_since(Instant::now(), idempot, job, claim)
+}
+
+/// [`ask`] with a token that may have held the record from `since` on.
+pub(super) async fn ask_since(
+    since: Instant,
+    idempot: &Idempot,
+    job: &Job,
+    claim: &Write,
+) -> Result<Found> {
     let store = &idempot.0.store;
     store.admit()?;
-    let since = Instant::now();
-    let answer = store
-        .call("claim", job.subject(), |store| store.claim(claim))
-        .await;
-    let answer = answer.inspect_err(|error| {
-        if error.is_outage() {
-            release_later(idempot, claim.owner(), &job.head, claim.ttl);
-        }
-    })?;
-    let Some(record) = answer.taken() else {
+    let stray = Stray::new(idempot, &job.head, claim);
+    let attempts = AtomicUsize::new(0);
+    let send = || {
+        store.call("claim", job.subject(), |store| {
+            attempts.fetch_add(1, Relaxed);
+            store.claim(claim)
+        })
+    };
+    let lapsed = || {
+        claim
+            .ttl
+            .duration()
+            .is_some_and(|life| since.elapsed() >= life)
+    };
+    let mut answer = send().await;
+    // A grant that is older than its lease, as after a stall, may have passed to another since.
+    if matches!(answer, Ok(Claim::Owned)) && lapsed() {
+        answer = send().await;
+    }
+    // The last attempt's error says nothing of what an earlier one has done.
+    let in_doubt = |error: &Error| error.is_outage() || attempts.load(Relaxed) > 1;
+    if !answer.as_ref().is_err_and(in_doubt) {
+        stray.dismiss();
+    }
+    let Some(record) = answer?.taken() else {
         return Ok(Found::Free(since, None));
     };
     let stored = Stored::read(&record).map_err(|error| store.report(Some(job.subject()), error))?;
@@ -147,9 +182,11 @@ async fn claim_twin(mut lease: Lease) -> Result<Begun> {
     };
     let claim = twin.claim(lease.held.claim.token);
 
+    let stray = Stray::new(&idempot, &job.head, &lease.held.claim);
     let found = lease
         .hold(std::pin::pin!(ask(&idempot, &twin, &claim)))
         .await;
+    stray.dismiss();
     let refusal = match found {
         Ok(Found::Free(..)) => {
             lease.held.twin = Some(Box::new((claim, twin.head)));
@@ -170,13 +207,17 @@ async fn claim_twin(mut lease: Lease) -> Result<Begun> {
             }
         }
         Ok(_) => in_flight(&idempot, &job),
-        Err(error) => error,
+        // The key is held, so it stays protected even where the body cannot be.
+        Err(error) => match overlook(&idempot, &job, error) {
+            Ok(()) => return Ok(owned(lease)),
+            Err(error) => error,
+        },
     };
     lease.release().await;
-    fail_open(&idempot, &job, refusal)
+    Err(refusal)
 }
 
-/// Restarts a finished record's ttl. A failure is reported, and does not hold up the replay.
+/// Restarts a finished record's ttl. A failure is reported, and does not prevent the replay.
 pub(crate) async fn slide(idempot: &Idempot, subject: Subject<'_>, stored: &Stored, ttl: Ttl) {
     // The twin first: it must not outlive the record that it names.
     for id in stored.payload.link.into_iter().chain([stored.owner.id]) {

@@ -6,10 +6,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use idempot_store::Transaction;
+use idempot_store::{Transaction, Write};
 use tracing::Instrument;
 
 use super::Policy;
+use super::landing::land;
 use super::lease::{Ending, Lease};
 use super::resilient::no_answer;
 use super::time::within;
@@ -134,7 +135,7 @@ impl Execution {
             lease
                 .held
                 .emit(EventKind::ending_in(ending.state), Some(ending.state));
-            lease.complete(ending).await;
+            land(lease, ending).await;
         }
         Ok(())
     }
@@ -183,7 +184,7 @@ impl Execution {
                 lease
                     .held
                     .emit(EventKind::ending_in(ending.state), Some(ending.state));
-                lease.landed(writes.last());
+                lease.landed(writes.last().map(Write::to_record).as_ref());
             } else {
                 if committed.is_ok() {
                     lease.report_lost();

@@ -1,20 +1,18 @@
 //! An owned claim, from its grant to its completion or release.
 
-use std::pin::pin;
-
 use bytes::Bytes;
 use http::StatusCode;
-use idempot_store::{ErrorKind, Fence, State, Write};
+use idempot_store::{Record, State, Write};
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::backlog::release_later;
+use super::backlog::Stray;
 use super::renewal::Renewal;
 use super::waiters::Turn;
 use super::{Job, Stored};
+use crate::Idempot;
 use crate::events::{Event, EventKind};
 use crate::payload::Head;
-use crate::{Error, Idempot, Result};
 
 /// How an operation has ended, for the record.
 pub(crate) struct Ending {
@@ -80,40 +78,6 @@ impl Held {
             self.job.policy.ttl,
         )
     }
-
-    /// Writes the ending, and gives the record that now stands; `None` if it is another owner's.
-    async fn land(&self, ending: &Ending) -> Result<Option<Write>> {
-        let mut write = self.result(ending);
-        // The twin's failure must not keep the result out of the store, nor go unretried.
-        let twin = match self.twin_result(ending) {
-            Some(twin) => Box::pin(self.complete(&twin)).await.map(drop),
-            None => Ok(()),
-        };
-        let fence = match self.complete(&write).await {
-            Err(error) if is_about_size(&error) => {
-                write = self.marker(ending);
-                Box::pin(self.complete(&write)).await
-            }
-            other => other,
-        }?;
-        twin?;
-        Ok(fence.is_held().then_some(write))
-    }
-
-    fn complete<'a>(&'a self, write: &'a Write) -> impl Future<Output = Result<Fence>> {
-        self.idempot
-            .0
-            .store
-            .call("complete", self.job.subject(), |store| {
-                store.complete(write)
-            })
-    }
-}
-
-fn is_about_size(error: &Error) -> bool {
-    error
-        .store_error()
-        .is_some_and(|error| matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Full))
 }
 
 /// Dropped without an end, it leaves the claim to lapse.
@@ -143,90 +107,36 @@ impl Lease {
         self.renewal.during(&self.held, work)
     }
 
-    /// Stores the ending. If the store fails, that goes on in the background.
-    pub(super) async fn complete(mut self, ending: Ending) {
-        let landed = self
-            .renewal
-            .during(&self.held, pin!(self.held.land(&ending)))
-            .await;
-        match landed {
-            Ok(write) => self.landed(write.as_ref()),
-            Err(_) => self.complete_later(ending),
-        }
-    }
-
-    fn complete_later(mut self, mut ending: Ending) {
-        let admit = |ending: &Ending| {
-            let len = ending.payload.as_ref().map_or(0, Bytes::len);
-            self.held
-                .idempot
-                .0
-                .backlog
-                .admit(len, self.held.job.policy.ttl)
-        };
-        // With no room for the result, a marker still prevents a second run.
-        let Some(mut retries) = admit(&ending).or_else(|| {
-            ending.payload = None;
-            admit(&ending)
-        }) else {
-            return self.give_up();
-        };
-        tokio::spawn(async move {
-            let held = &self.held;
-            let retrying = async {
-                while retries.next().await {
-                    if let Ok(write) = held.land(&ending).await {
-                        return Some(write);
-                    }
-                }
-                None
-            };
-            let landed = self.renewal.during(held, pin!(retrying)).await;
-            match landed {
-                Some(write) => self.landed(write.as_ref()),
-                None => self.give_up(),
-            }
-        });
-    }
-
-    fn give_up(self) {
-        tracing::error!(
-            target: "idempot",
-            record = %self.held.job.id,
-            "gave up storing a result; a retry may run the operation again",
-        );
+    /// For work that needs the claims while they are renewed.
+    pub(super) fn parts(&mut self) -> (&mut Renewal, &Held) {
+        (&mut self.renewal, &self.held)
     }
 
     /// Ends a lease whose result is in the store, or which another owner has taken.
-    pub(super) fn landed(mut self, write: Option<&Write>) {
-        match write {
-            Some(write) => self.held.emit(EventKind::Stored, Some(write.state)),
-            None => self.renewal.report_lost(&self.held),
-        }
-        self.held
-            .idempot
-            .0
-            .gates
-            .publish(&self.held.job, || Stored::read(&write?.to_record()).ok());
+    pub(super) fn landed(mut self, record: Option<&Record>) {
+        let Some(record) = record else {
+            return self.report_lost();
+        };
+        let Held { idempot, job, .. } = &self.held;
+        self.held.emit(EventKind::Stored, Some(record.state));
+        idempot.0.gates.publish(job, || Stored::read(record).ok());
     }
 
     pub(super) fn report_lost(&mut self) {
         self.renewal.report_lost(&self.held);
     }
 
-    /// Frees the key, so that a retry runs.
+    /// Frees the key, so that a retry runs. If the store fails or the future is dropped, that goes
+    /// on in the background.
     pub(super) async fn release(self) {
         let Held { idempot, job, .. } = &self.held;
-        for claim in self.held.claims() {
-            let owner = claim.owner();
-            if idempot
-                .0
-                .store
-                .call("release", job.subject(), |store| store.release(owner))
-                .await
-                .is_err()
-            {
-                release_later(idempot, owner, &job.head, claim.ttl);
+        let stray = |claim| Stray::new(idempot, &job.head, claim);
+        let twin = self.held.twin.as_ref().map(|twin| stray(&twin.0));
+        for stray in twin.into_iter().chain([stray(&self.held.claim)]) {
+            let (store, owner) = (&idempot.0.store, stray.owner);
+            let released = store.call("release", job.subject(), |store| store.release(owner));
+            if released.await.is_ok() {
+                stray.dismiss();
             }
         }
         idempot.0.gates.publish(job, || None);

@@ -7,6 +7,7 @@ mod backlog;
 mod breaker;
 mod claim;
 mod execution;
+mod landing;
 mod lease;
 mod renewal;
 mod resilient;

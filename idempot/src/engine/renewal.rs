@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use idempot_store::{Claim, Write};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until};
 
 use super::lease::Held;
@@ -32,7 +33,8 @@ impl Renewal {
         tokio::select! {
             biased;
             output = work => output,
-            never = self.forever(held) => match never {},
+            // Busy work uses up the task's budget, without which a timer never fires.
+            never = unconstrained(self.forever(held)) => match never {},
         }
     }
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::task::coop::unconstrained;
 
 /// `None` if the time runs out first. Unlike tokio's time-out, it does not so much as read the
 /// clock for work that is ready at once.
@@ -8,7 +9,8 @@ pub(crate) async fn within<F: Future + Unpin>(limit: Duration, work: F) -> Optio
     tokio::select! {
         biased;
         output = work => Some(output),
-        () = async { tokio::time::sleep(limit).await } => None,
+        // Busy work uses up the task's budget, without which a timer never fires.
+        () = unconstrained(async { tokio::time::sleep(limit).await }) => None,
     }
 }
 

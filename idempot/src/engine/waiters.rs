@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use backon::ExponentialBackoff;
 use idempot_store::{RecordId, Write};
-use tokio::sync::{OwnedMutexGuard, watch};
+use tokio::sync::{OwnedMutexGuard, broadcast};
 use tokio::time::{Instant, sleep_until};
 
-use super::claim::{Found, ask};
+use super::claim::{Found, ask, ask_since};
 use super::time::pauses;
 use super::{Job, Stored};
 use crate::fingerprint::Fingerprint;
-use crate::{Idempot, Result};
+use crate::{Error, Idempot, Result};
 
 const FIRST_POLL: Duration = Duration::from_millis(10);
 const LONGEST_POLL: Duration = Duration::from_millis(250);
@@ -34,20 +34,39 @@ pub(crate) struct Gates {
     open: AtomicUsize,
 }
 
-#[derive(Default)]
 struct Gate {
     /// When to poll next, which outlasts any one waiter's turn.
     turn: Arc<tokio::sync::Mutex<Option<(Instant, ExponentialBackoff)>>>,
     /// A result, or `None` for a key that has been freed. Callers see only what comes after they
-    /// join, so nothing is cached here.
-    news: watch::Sender<Option<Stored>>,
+    /// join, so nothing is cached here. Not `watch`, which wakes them in a random order.
+    news: broadcast::Sender<Option<Stored>>,
     pending: AtomicBool,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self {
+            turn: Arc::default(),
+            news: broadcast::Sender::new(1),
+            pending: AtomicBool::new(false),
+        }
+    }
 }
 
 impl Gate {
     fn publish(&self, result: Option<Stored>) {
         self.pending.store(false, SeqCst);
-        self.news.send_replace(result);
+        let _ = self.news.send(result);
+    }
+
+    /// What a failed claim comes to. Only for a key of which nothing is known may it fail open.
+    fn after(&self, error: Error, news: &mut broadcast::Receiver<Option<Stored>>) -> Result<Found> {
+        // The first read may only say that older news has been missed.
+        match news.try_recv().or_else(|_| news.try_recv()) {
+            Ok(Some(stored)) => Ok(Found::Shared(stored)),
+            _ if self.pending.load(SeqCst) => Ok(Found::Contended(error)),
+            _ => Err(error),
+        }
     }
 }
 
@@ -119,27 +138,31 @@ pub(super) async fn wait(idempot: &Idempot, job: &Job, claim: &Write) -> Result<
     let mut turn = loop {
         tokio::select! {
             biased;
-            Ok(()) = news.changed() => {
-                if let Some(stored) = news.borrow_and_update().clone() {
+            latest = news.recv() => {
+                if let Ok(Some(stored)) = latest {
                     return Ok(Found::Shared(stored));
                 }
             }
             turn = &mut next_turn => break turn,
             () = sleep_until(deadline) => {
                 // Without having seen the key pending, "in flight" would be a guess.
-                return if gate.pending.load(SeqCst) { Ok(Found::Busy) } else { ask(idempot, job, claim).await };
+                if gate.pending.load(SeqCst) {
+                    return Ok(Found::Busy);
+                }
+                return ask(idempot, job, claim).await.or_else(|error| gate.after(error, &mut news));
             }
         }
     };
 
+    let mut last_poll = None;
     loop {
         if let Some((next_poll, _)) = *turn
             && gate.pending.load(SeqCst)
         {
             tokio::select! {
                 biased;
-                Ok(()) = news.changed() => {
-                    if let Some(stored) = news.borrow_and_update().clone() {
+                latest = news.recv() => {
+                    if let Ok(Some(stored)) = latest {
                         return Ok(Found::Shared(stored));
                     }
                 }
@@ -147,7 +170,10 @@ pub(super) async fn wait(idempot: &Idempot, job: &Job, claim: &Write) -> Result<
                 () = sleep_until(deadline) => return Ok(Found::Busy),
             }
         }
-        match ask(idempot, job, claim).await {
+        // A delayed attempt at the last poll may have won the key, whose lease then runs already.
+        let now = Instant::now();
+        let since = last_poll.replace(now).unwrap_or(now);
+        match ask_since(since, idempot, job, claim).await {
             Ok(Found::Free(since, _)) => {
                 gate.pending.store(true, SeqCst);
                 *turn = None;
@@ -172,8 +198,36 @@ pub(super) async fn wait(idempot: &Idempot, job: &Job, claim: &Write) -> Result<
                     turn.get_or_insert_with(|| (deadline, pauses(FIRST_POLL, longest)));
                 *next_poll = Instant::now() + pauses.next().unwrap_or(longest);
             }
-            Err(error) if gate.pending.load(SeqCst) => return Ok(Found::Contended(error)),
-            Err(error) => return Err(error),
+            Err(error) => return gate.after(error, &mut news),
         }
+    }
+}
+
+#[cfg(all(test, feature = "memory"))]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::engine::within;
+    use crate::store::memory::MemoryStore;
+
+    #[tokio::test(start_paused = true)]
+    async fn no_gate_outlives_its_callers() {
+        let idempot = Idempot::new(MemoryStore::new());
+        let gates = || idempot.0.gates.seated.lock().len();
+        // Owners and waiters that are dropped, that run out of time and that get a result.
+        let call = async |number: u64| {
+            let run = idempot.run(&(number % 5)).namespace("gates").wait("4s");
+            let running = run.execute(async || {
+                assert!(gates() > 0);
+                tokio::time::sleep(Duration::from_secs(number % 7)).await;
+                if number < 5 { Err(()) } else { Ok(number) }
+            });
+            within(Duration::from_secs(number % 9), pin!(running)).await;
+        };
+        join_all((0..100).map(call)).await;
+        assert_eq!((gates(), idempot.0.gates.open.load(SeqCst)), (0, 0));
     }
 }
