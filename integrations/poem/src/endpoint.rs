@@ -27,19 +27,21 @@ type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
     note = "`Json<T>` needs `T: Deserialize`, and `Data` holds a reference, as in `Data<&T>`"
 )]
 pub trait Argument<'a>: Sized {
-    fn extract(
-        request: &'a Request,
-        body: &mut RequestBody,
-    ) -> impl Future<Output = Result<Self>> + Send;
+    /// Boxed, since awaiting an opaque future would report a wrong argument a second time.
+    fn extract<'b>(request: &'a Request, body: &'b mut RequestBody) -> Boxed<'b, Result<Self>>
+    where
+        'a: 'b,
+        Self: 'b;
 }
 
 #[diagnostic::do_not_recommend]
 impl<'a, T: FromRequest<'a>> Argument<'a> for T {
-    fn extract(
-        request: &'a Request,
-        body: &mut RequestBody,
-    ) -> impl Future<Output = Result<Self>> + Send {
-        T::from_request(request, body)
+    fn extract<'b>(request: &'a Request, body: &'b mut RequestBody) -> Boxed<'b, Result<Self>>
+    where
+        'a: 'b,
+        Self: 'b,
+    {
+        Box::pin(T::from_request(request, body))
     }
 }
 

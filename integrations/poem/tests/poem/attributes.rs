@@ -119,3 +119,25 @@ async fn state_results_and_errors_can_hold_lifetimes() {
     let first = once(&app.post("/").json(r#""body""#), 200).await;
     assert_eq!(first.text(), r#"["repo","label","body"]"#);
 }
+
+#[tokio::test]
+async fn an_item_inside_a_handler_can_name_self() {
+    #[idempotent]
+    #[handler]
+    async fn create() -> &'static str {
+        struct Order;
+
+        impl Order {
+            const NAME: &str = "order";
+
+            fn name() -> &'static str {
+                Self::NAME
+            }
+        }
+
+        Order::name()
+    }
+
+    let app = App::start(create).await;
+    assert_eq!(once(&app.post("/"), 200).await.text(), "order");
+}

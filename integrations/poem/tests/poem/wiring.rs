@@ -90,3 +90,26 @@ async fn the_path_and_query_of_a_request_made_by_hand_count() {
         assert_eq!(status(other).await, StatusCode::UNPROCESSABLE_ENTITY);
     }
 }
+
+#[tokio::test]
+async fn a_transaction_on_a_store_that_has_none_never_runs() {
+    struct LedgerConnection;
+
+    impl idempot::Connection for LedgerConnection {}
+
+    /// Its output borrows the connection and the request.
+    #[idempotent(transaction = _tx)]
+    #[handler]
+    async fn pay(
+        _tx: &mut LedgerConnection,
+        runs: Data<&Runs>,
+    ) -> poem::Result<impl poem::IntoResponse> {
+        Ok(runs.next().to_string())
+    }
+
+    let (log, _capturing) = Log::capture();
+    let app = App::start(pay).await;
+    assert_eq!(app.post("/").send().await.status, 500);
+    assert_eq!((app.runs.count(), app.store.take_calls()), (0, vec![]));
+    assert!(log.text().contains("LedgerConnection"), "{}", log.text());
+}
