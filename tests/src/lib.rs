@@ -2,3 +2,7 @@
 #![allow(missing_docs, missing_debug_implementations, reason = "not published")]
 
 pub mod apps;
+#[cfg(feature = "sql")]
+pub mod exactly_once;
+pub mod rig;
+pub mod server;

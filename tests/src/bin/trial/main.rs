@@ -1,0 +1,69 @@
+//! The trials that are too long for `.ci/run`. See `docs/trials/`.
+
+mod faults;
+mod postgres;
+mod redis;
+mod soak;
+
+use std::env;
+use std::error::Error;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use idempot_tests::exactly_once::{self, Row};
+use idempot_tests::rig::App;
+use tokio::task::LocalSet;
+
+const USAGE: &str = "usage: trial soak [MINUTES] | faults [FILTER] | ledger [SEED]";
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    let passed = match arguments[..] {
+        ["serve"] => return idempot_tests::server::run().await,
+        ["soak"] => soak::run(30).await,
+        ["soak", minutes] => soak::run(minutes.parse()?).await,
+        ["ledger"] => ledger(fastrand::u64(..)).await?,
+        ["ledger", seed] => ledger(seed.parse()?).await?,
+        ["faults"] => return Err(with_private_mounts("")),
+        ["faults", filter] => return Err(with_private_mounts(filter)),
+        ["faults-here", filter] => LocalSet::new().run_until(faults::run(filter)).await,
+        _ => return Err(USAGE.into()),
+    };
+    Ok(passed.then_some(()).ok_or("the trial has failed")?)
+}
+
+/// The probe servers are this program too, so that `cargo run` builds all that a trial needs.
+fn probe_server() -> [PathBuf; 2] {
+    [env::current_exe().unwrap(), "serve".into()]
+}
+
+fn app(store: &str) -> App {
+    App::new(&probe_server(), store)
+}
+
+/// Starts over in a mount namespace, so that no small disk outlives the trial.
+fn with_private_mounts(filter: &str) -> Box<dyn Error> {
+    let mut unshare = Command::new("unshare");
+    unshare.arg("--mount").arg(env::current_exe().unwrap());
+    format!("unshare: {}", unshare.args(["faults-here", filter]).exec()).into()
+}
+
+async fn ledger(seed: u64) -> Result<bool, String> {
+    let mut passed = true;
+    for server in ["POSTGRES", "MARIADB"] {
+        let url = env::var(format!("IDEMPOT_TEST_{server}_URL"))
+            .map_err(|_| "run this under `tests/run postgres mariadb --`")?;
+        for row in [Row::Inside, Row::Outside] {
+            let report = exactly_once::run(&probe_server(), &url, row, 1000, seed).await;
+            println!("{server}, {row:?}, {report}");
+            if row == Row::Inside {
+                report.wrong().for_each(|key| println!("  {key:?}"));
+            }
+            passed &= report.passes(row);
+        }
+    }
+    Ok(passed)
+}

@@ -1,0 +1,170 @@
+//! The trial of `transaction`: retrying clients on `/ledger`, while servers are killed or frozen
+//! past their lease and connections to the database are cut around COMMIT.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::time::Duration;
+
+use idempot_test_support::new_key;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::apps::ledger::Database;
+use crate::rig::{App, Counts, Cuts, History, Relay};
+
+const LEASE: Duration = Duration::from_secs(1);
+
+/// Each round has one kill or one freeze, at some moment while its keys begin.
+const KEYS_A_ROUND: usize = 25;
+const ROUND_MILLIS: u64 = 500;
+
+/// Where the handler writes its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Row {
+    Inside,
+    /// On a connection of its own, which must lead to doubles.
+    Outside,
+}
+
+pub struct Report {
+    pub seed: u64,
+    pub kills: usize,
+    pub freezes: usize,
+    pub cuts: Counts,
+    /// Of the handler, those that were rolled back included.
+    pub runs: usize,
+    /// Each key's answers, and its rows.
+    pub keys: Vec<(History, usize)>,
+}
+
+pub async fn run(
+    program: &[impl AsRef<OsStr>],
+    database: &str,
+    row: Row,
+    keys: usize,
+    seed: u64,
+) -> Report {
+    let kind = Database::prepare(database).await.expect("an SQL database");
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (relay, mut url) = Relay::before(database, random.u64(..)).await;
+    // The relay has to read the statements.
+    url.set_query(Some(match kind {
+        Database::Postgres => "sslmode=disable",
+        Database::MySql => "ssl-mode=disabled",
+    }));
+    let app = App::new(program, url.as_str())
+        .with("LEASE", format!("{LEASE:?}"))
+        .with("BREAKER_COOLDOWN", "500ms")
+        .with("LEDGER_OUTSIDE", if row == Row::Outside { "1" } else { "" });
+    let first = random.usize(..100);
+    let mut nodes = Vec::new();
+    for nth in first..first + 3 {
+        nodes.push(app.start(nth).await);
+    }
+    let addresses: Vec<_> = nodes.iter().map(|node| node.address()).collect();
+    let late = LEASE * 2;
+    relay.cut(Cuts::Commits { one_in: 5, late });
+
+    let prefix = new_key();
+    let mut clients = JoinSet::new();
+    let (mut kills, mut freezes) = (0, 0);
+    for round in (0..keys).step_by(KEYS_A_ROUND) {
+        for nth in round..keys.min(round + KEYS_A_ROUND) {
+            let delay = Duration::from_millis(random.u64(..ROUND_MILLIS));
+            let (key, addresses) = (format!("{prefix}-{nth}"), addresses.clone());
+            let target = format!("/ledger?sleep_ms={}", random.u64(..300));
+            let seed = random.u64(..);
+            clients.spawn(async move {
+                sleep(delay).await;
+                History::pursue(key, target, addresses, seed).await
+            });
+        }
+        sleep(Duration::from_millis(random.u64(50..ROUND_MILLIS))).await;
+        let node = &mut nodes[random.usize(..addresses.len())];
+        assert!(!node.process.has_ended(), "seed {seed}: {}", node.log());
+        if kills < freezes {
+            kills += 1;
+            node.restart().await;
+        } else {
+            freezes += 1;
+            node.process.freeze();
+            sleep(LEASE.mul_f64(1.5 + random.f64())).await;
+            node.process.thaw();
+        }
+    }
+    let histories = clients.join_all().await;
+
+    // No handler and no COMMIT may still be on its way when the rows are counted.
+    for node in &mut nodes {
+        let status = node.process.terminate().await;
+        assert!(status.success(), "seed {seed}, {status}: {}", node.log());
+    }
+    sleep(late).await;
+    let mut rows = HashMap::<_, usize>::new();
+    for key in kind.keys(database, &prefix).await {
+        *rows.entry(key).or_default() += 1;
+    }
+    let with_rows = histories.into_iter().map(|history| {
+        let rows = rows.get(&history.key).copied().unwrap_or(0);
+        (history, rows)
+    });
+    Report {
+        seed,
+        kills,
+        freezes,
+        cuts: relay.counts(),
+        runs: app.effects().values().sum(),
+        keys: with_rows.collect(),
+    }
+}
+
+impl Report {
+    pub fn doubles(&self) -> usize {
+        self.keys.iter().filter(|(_, rows)| *rows > 1).count()
+    }
+
+    /// The keys that lack one row and one body. A 500 is a handler's whose session was ended.
+    pub fn wrong(&self) -> impl Iterator<Item = &(History, usize)> {
+        self.keys.iter().filter(|(history, rows)| {
+            let answered = history.is_settled() && history.has_only(&[201, 409, 500, 503]);
+            !(answered && history.bodies() == 1 && *rows == 1)
+        })
+    }
+
+    /// Whether the trial has met every kind of fault, and ended as it should for this row.
+    pub fn passes(&self, row: Row) -> bool {
+        let tried = self.kills > 0 && self.cuts.commits_late > 0 && self.runs > self.keys.len();
+        tried
+            && match row {
+                Row::Inside => self.wrong().next().is_none(),
+                Row::Outside => self.doubles() > 0,
+            }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            seed,
+            kills,
+            freezes,
+            cuts,
+            runs,
+            keys,
+        } = self;
+        let rows: usize = keys.iter().map(|(_, rows)| rows).sum();
+        let split = keys.iter().filter(|(history, _)| history.bodies() > 1);
+        write!(
+            f,
+            "seed {seed}: {kills} kills, {freezes} freezes; commits {} lost, {} unanswered, {} late; \
+             {} keys, {runs} runs, {rows} rows; {} keys with several rows, {} with several bodies",
+            cuts.commits_lost,
+            cuts.commits_unanswered,
+            cuts.commits_late,
+            keys.len(),
+            self.doubles(),
+            split.count(),
+        )
+    }
+}

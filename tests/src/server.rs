@@ -1,0 +1,100 @@
+//! The probe app as a process, for races, `kill -9` and checks from outside.
+//!
+//! It listens on 127.0.0.1, and SIGTERM stops it gracefully.
+//!
+//! | variable | |
+//! |---|---|
+//! | `FRAMEWORK` | `axum`, `actix`, `rocket`, `poem`, `tower`, `actix-middleware`, `poem-middleware` |
+//! | `STORE`, `PORT`, `EFFECTS` | a URL, a port and a file |
+//! | `LEASE`, `TTL`, `STORE_TIMEOUT`, `BREAKER_COOLDOWN`, `MAX_RESPONSE` | optional, as on the builder |
+//! | `GAUGES` | optional: a file that always holds `<tokio's tasks> <the memory store's records>` |
+//! | `RELEASED` | if set, `hold=1` does not hold; otherwise it holds for ever |
+//! | `LEDGER_OUTSIDE` | if set, `/ledger` writes its row outside the transaction |
+
+use std::error::Error;
+use std::fs::{self, OpenOptions};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, io, thread};
+
+use idempot::store::memory::MemoryStore;
+use idempot::{Builder, Idempot};
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::apps::{self, MAX_BODY, Probe};
+
+fn required(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|_| format!("set {name}"))
+}
+
+fn optional(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub async fn run() -> Result<(), Box<dyn Error>> {
+    let (framework, url) = (required("FRAMEWORK")?, required("STORE")?);
+    let effects = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(required("EFFECTS")?)?;
+
+    let gauges = optional("GAUGES");
+    let memory = MemoryStore::new();
+    // A store that comes from a URL does not tell its size.
+    let mut builder = if gauges.is_some() && url == "memory://" {
+        Idempot::builder(memory.clone())
+    } else {
+        Idempot::builder(idempot::store::connect(&url).await?)
+    };
+    type Setter = fn(Builder, String) -> Builder;
+    let setters: [(_, Setter); 5] = [
+        ("LEASE", Builder::lease),
+        ("TTL", Builder::ttl),
+        ("STORE_TIMEOUT", Builder::store_timeout),
+        ("BREAKER_COOLDOWN", Builder::breaker_cooldown),
+        ("MAX_RESPONSE", Builder::max_response),
+    ];
+    for (name, set) in setters {
+        if let Some(value) = optional(name) {
+            builder = set(builder, value);
+        }
+    }
+    let idempot = builder.max_body(MAX_BODY).build()?;
+    if let Some(file) = gauges {
+        let runtime = Handle::current();
+        thread::spawn(move || write_gauges(file.into(), &runtime, &memory));
+    }
+
+    #[allow(unused_mut, reason = "without the SQL stores")]
+    let mut probe = Probe::new(idempot.clone(), Some(effects));
+    #[cfg(feature = "sql")]
+    {
+        probe.ledger = apps::ledger::Database::prepare(&url).await;
+        if let (Some(database), Some(_)) = (probe.ledger, optional("LEDGER_OUTSIDE")) {
+            database.write_outside(&url);
+        }
+    }
+    if optional("RELEASED").is_some() {
+        probe.release();
+    }
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = Box::pin(async move {
+        terminate.recv().await;
+    });
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, required("PORT")?.parse()?))?;
+    apps::serve(&framework, probe, listener, stop).await;
+    Ok(idempot.close().await?)
+}
+
+fn write_gauges(file: PathBuf, runtime: &Handle, memory: &MemoryStore) -> io::Result<()> {
+    let draft = file.with_extension("draft");
+    loop {
+        let tasks = runtime.metrics().num_alive_tasks();
+        fs::write(&draft, format!("{tasks} {}", memory.len()))?;
+        fs::rename(&draft, &file)?;
+        thread::sleep(Duration::from_millis(700));
+    }
+}

@@ -1,0 +1,108 @@
+//! One store, and the probe servers on it.
+
+use std::env;
+use std::time::Duration;
+
+use idempot_test_support::Reply;
+use idempot_tests::rig::{App, Node};
+use tempfile::TempDir;
+use tokio::sync::{Mutex, MutexGuard};
+
+pub const PROGRAM: &[&str] = &[env!("CARGO_BIN_EXE_probe-server")];
+
+const STORES: [&str; 13] = [
+    "sqlite",
+    "redis",
+    "redis_cluster",
+    "valkey",
+    "tiered_redis",
+    "postgres",
+    "mariadb",
+    "mysql",
+    "memcached",
+    "mongodb",
+    "dynamodb",
+    "upstash",
+    "d1",
+];
+
+/// One test at a time has a store: on an emulator, a race would hold up another test's renewals.
+static TURNS: [Mutex<()>; STORES.len()] = [const { Mutex::const_new(()) }; STORES.len()];
+
+pub struct Site {
+    pub url: String,
+    nth: usize,
+    _folder: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Site {
+    pub async fn open(store: &str) -> Self {
+        let nth = STORES.iter().position(|&name| name == store).unwrap();
+        let folder = TempDir::new().unwrap();
+        let server = |name: &str| {
+            let variable = format!("IDEMPOT_TEST_{}_URL", name.to_uppercase());
+            env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"))
+        };
+        let url = match store {
+            "sqlite" => format!("sqlite://{}/keys.db", folder.path().display()),
+            "tiered_redis" => format!("tiered+{}", server("redis")),
+            "d1" => server("d1_proxy"),
+            _ => server(store),
+        };
+        Self {
+            url,
+            nth,
+            _folder: folder,
+            _turn: TURNS[nth].lock().await,
+        }
+    }
+
+    /// Its time-out is long, so that a busy machine does not pass for an outage.
+    pub fn app(&self) -> App {
+        App::new(PROGRAM, &self.url)
+            .with("TTL", "10m")
+            .with("STORE_TIMEOUT", "20s")
+            .with("BREAKER_COOLDOWN", "500ms")
+    }
+
+    /// Each store has its own pair of frameworks, so that all of them meet some store.
+    pub async fn first(&self, app: &App) -> Node {
+        app.start(self.nth).await
+    }
+
+    pub async fn second(&self, app: &App) -> Node {
+        app.start(self.nth + 1).await
+    }
+
+    pub async fn pair(&self, app: &App) -> [Node; 2] {
+        tokio::join!(self.first(app), self.second(app)).into()
+    }
+
+    /// How much longer than its lease the store keeps a claim.
+    pub fn grace(&self) -> Duration {
+        Duration::from_secs(match STORES[self.nth] {
+            "memcached" => 3,
+            "dynamodb" => 1,
+            _ => 0,
+        })
+    }
+
+    /// Whether a crowd may get 503s from it.
+    pub fn is_emulated(&self) -> bool {
+        matches!(STORES[self.nth], "dynamodb" | "upstash" | "d1")
+    }
+}
+
+/// Compares what the handler gave. Each framework adds headers of its own.
+#[track_caller]
+pub fn assert_replays(replay: &Reply, first: &Reply) {
+    assert!(
+        replay.is_replay() && replay.status == first.status && replay.body == first.body,
+        "{replay:?} should replay {first:?}"
+    );
+    for name in ["content-type", "location", "set-cookie", "link"] {
+        let [replayed, given] = [replay, first].map(|reply| reply.headers.get_all(name));
+        assert_eq!(replayed, given, "{name}");
+    }
+}
