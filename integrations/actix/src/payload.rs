@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use actix_web::dev::Payload;
 use actix_web::error::PayloadError;
-use actix_web::http::header::CONTENT_LENGTH;
+use actix_web::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
 use futures_util::{StreamExt, stream};
@@ -24,13 +24,9 @@ impl BodyCopy {
         if !call.wants_body() {
             return Self(None);
         }
-        let announced = request
-            .headers()
-            .get(CONTENT_LENGTH)
-            .and_then(|length| length.to_str().ok()?.parse().ok());
         let source = Source {
+            announced: announced(request, payload),
             payload: payload.take(),
-            announced: announced.unwrap_or(0),
         };
         let (tee, mut body) = Tee::new(call, source, Some(|| PayloadError::Overflow));
         let chunks = stream::poll_fn(move |cx| {
@@ -55,9 +51,19 @@ impl BodyCopy {
     }
 }
 
+/// How many bytes the request has at least.
+fn announced(request: &HttpRequest, payload: &Payload) -> u64 {
+    let headers = request.headers();
+    let length = headers.get(CONTENT_LENGTH);
+    let taken = matches!(payload, Payload::None) && headers.contains_key(TRANSFER_ENCODING);
+    length
+        .and_then(|length| length.to_str().ok()?.parse().ok())
+        .unwrap_or(taken.into())
+}
+
 struct Source {
     payload: Payload,
-    /// `Content-Length`, until the first byte has come.
+    /// Zero once the first chunk has come.
     announced: u64,
 }
 
