@@ -47,9 +47,9 @@ async fn instrument_works_in_every_position() {
 
 #[idempotent]
 #[handler]
-async fn show<T: DeserializeOwned, Mark>(Json(value): Json<T>, runs: Data<&Runs>) -> String
+async fn show<T, Mark: Sized>(Json(value): Json<T>, runs: Data<&Runs>) -> String
 where
-    T: Display + Send,
+    T: DeserializeOwned + Display + Send,
 {
     format!("{value} {} {}", size_of::<Mark>(), runs.next())
 }

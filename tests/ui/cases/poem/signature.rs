@@ -1,0 +1,33 @@
+use idempot_poem::{Attempt, idempotent};
+use poem::{Route, handler, post};
+
+struct Order;
+
+#[idempotent]
+#[handler]
+async fn not_an_extractor(_order: Order) {}
+
+#[idempotent]
+#[handler]
+async fn not_a_response() -> Order {
+    Order
+}
+
+#[idempotent]
+#[handler]
+fn not_async() {}
+
+#[idempotent(transaction = tx)]
+#[handler]
+async fn no_such_argument(_attempt: Attempt) {}
+
+#[idempotent]
+async fn no_handler() {}
+
+fn main() {
+    let _ = Route::new()
+        .at("/a", post(not_an_extractor))
+        .at("/b", post(not_a_response))
+        .at("/c", post(not_async))
+        .at("/d", post(no_such_argument));
+}
