@@ -9,6 +9,7 @@ use actix_web::dev::Payload;
 use actix_web::web::Data;
 use actix_web::{Error, FromRequest, HttpMessage, HttpRequest, HttpResponse};
 use futures_util::TryFutureExt;
+use futures_util::future::LocalBoxFuture;
 use idempot::__private::LazyRoute;
 use idempot::integration::Call;
 use idempot::{Attempt, Idempot};
@@ -20,25 +21,22 @@ use crate::respond::{Handler, run};
 const MISSING_HANDLE: &str = "an #[idempotent] handler has no store; \
     add `.app_data(idempot.clone())` to its `App`, or write `with = state.idempot`";
 
+/// Boxed: an `impl Future` would repeat the compile error for an argument that is no extractor.
+type Extraction<T> = LocalBoxFuture<'static, Result<T, Error>>;
+
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a handler",
     label = "does not implement `FromRequest`",
     note = "wrap it in an extractor, such as `web::Json` or `web::Data`; `web::Json<T>` needs `T: Deserialize`"
 )]
 pub trait Argument: Sized {
-    fn extract(
-        request: &HttpRequest,
-        payload: &mut Payload,
-    ) -> impl Future<Output = Result<Self, Error>> + use<Self>;
+    fn extract(request: &HttpRequest, payload: &mut Payload) -> Extraction<Self>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: FromRequest> Argument for T {
-    fn extract(
-        request: &HttpRequest,
-        payload: &mut Payload,
-    ) -> impl Future<Output = Result<T, Error>> + use<T> {
-        T::from_request(request, payload).map_err(Into::into)
+impl<T: FromRequest + 'static> Argument for T {
+    fn extract(request: &HttpRequest, payload: &mut Payload) -> Extraction<T> {
+        Box::pin(T::from_request(request, payload).map_err(Into::into))
     }
 }
 
@@ -92,7 +90,7 @@ pub struct Extracting {
 }
 
 impl Extracting {
-    pub fn argument<T: Argument>(&mut self) -> impl Future<Output = Result<T, Error>> + use<T> {
+    pub fn argument<T: Argument>(&mut self) -> Extraction<T> {
         T::extract(&self.request, &mut self.payload)
     }
 
