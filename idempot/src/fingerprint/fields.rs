@@ -106,8 +106,8 @@ impl Fields {
         if starts.iter().any(included) {
             starts.retain(included);
         }
-        // The order within a repeated name counts.
-        starts.sort_unstable_by_key(|&start| (name(start), start));
+        // Stable, since the order within a repeated name counts.
+        starts.sort_by_key(|&start| name(start));
 
         out.reserve(framed.len());
         out.put_len(starts.len());
