@@ -101,8 +101,8 @@ const NOT_IN_SEGMENT: &AsciiSet = &CONTROLS
     .add(b'{')
     .add(b'}');
 
-/// The path as the router sees it. `/hook`, `//hook/` and `/%68ook` reach one handler, and the path
-/// is the namespace of a `key`, so each spelling would otherwise get a run of its own.
+/// The path as the router sees it. `/hook`, `//hook/` and `/%68ook` reach one handler with the
+/// same parameters, so they are one request.
 fn routed(origin: &Origin<'_>) -> Option<Uri> {
     let mut uri = String::with_capacity(origin.path().len());
     for segment in origin.path().segments() {

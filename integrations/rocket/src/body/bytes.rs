@@ -19,8 +19,10 @@ fn limit(request: &Request<'_>, name: &str, default: ByteUnit) -> ByteUnit {
 }
 
 fn text(Capped { value, n }: Capped<Vec<u8>>) -> io::Result<Capped<String>> {
-    let invalid = |_| io::Error::new(ErrorKind::InvalidData, "stream did not contain valid UTF-8");
-    Ok(Capped::new(String::from_utf8(value).map_err(invalid)?, n))
+    match String::from_utf8(value) {
+        Ok(text) => Ok(Capped::new(text, n)),
+        Err(error) => Err(io::Error::new(ErrorKind::InvalidData, error.utf8_error())),
+    }
 }
 
 fn whole<T>(capped: Capped<T>) -> io::Result<T> {
