@@ -67,9 +67,13 @@ pub async fn run(
     relay.cut(Cuts::Commits { one_in: 5, late });
 
     let prefix = new_key();
-    let mut clients = JoinSet::new();
+    let (mut clients, mut histories) = (JoinSet::new(), Vec::new());
     let (mut kills, mut freezes) = (0, 0);
     for round in (0..keys).step_by(KEYS_A_ROUND) {
+        // On a slow machine, the retries of many rounds would leave no time for renewals.
+        while clients.len() > KEYS_A_ROUND {
+            histories.extend(clients.join_next().await.map(Result::unwrap));
+        }
         for nth in round..keys.min(round + KEYS_A_ROUND) {
             let delay = Duration::from_millis(random.u64(..ROUND_MILLIS));
             let (key, addresses) = (format!("{prefix}-{nth}"), addresses.clone());
@@ -93,7 +97,7 @@ pub async fn run(
             node.process.thaw();
         }
     }
-    let histories = clients.join_all().await;
+    histories.extend(clients.join_all().await);
 
     // No handler and no COMMIT may still be on its way when the rows are counted.
     for node in &mut nodes {

@@ -1,6 +1,7 @@
 //! A client that retries, as the users of an idempotent API are told to.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -10,10 +11,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// After this a request is sent again. The earlier one stays open, and its answer counts too.
 const PATIENCE: Duration = Duration::from_secs(1);
-const GIVE_UP: Duration = Duration::from_secs(120);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const GIVE_UP: Duration = Duration::from_mins(4);
 
 /// All that one key was answered.
-#[derive(Debug)]
 pub struct History {
     pub key: String,
     pub began: Instant,
@@ -36,11 +37,15 @@ impl History {
         let deadline = history.began + GIVE_UP;
         let mut open = JoinSet::new();
         while !history.is_settled() && Instant::now() < deadline {
+            // Without backing off, retries alone can keep a slow machine from ever catching up.
+            let backoff = history.began.elapsed().min(LONGEST_BACKOFF * 4) / 4;
             let call = call.clone().to(servers[random.usize(..servers.len())]);
             open.spawn(async move { call.try_send().await.ok() });
-            if let Ok(Some(reply)) = timeout(PATIENCE, open.join_next()).await {
+            if let Ok(Some(reply)) = timeout(PATIENCE + backoff, open.join_next()).await {
                 history.note(reply.unwrap());
-                sleep(Duration::from_millis(random.u64(100..600))).await;
+                if !history.is_settled() {
+                    sleep(Duration::from_millis(random.u64(100..600)) + backoff).await;
+                }
             }
         }
         while let Ok(Some(reply)) = timeout_at(deadline, open.join_next()).await {
@@ -71,5 +76,13 @@ impl History {
 
     pub fn has_only(&self, statuses: &[u16]) -> bool {
         self.replies.iter().all(|r| statuses.contains(&r.status))
+    }
+}
+
+impl fmt::Debug for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let statuses: Vec<_> = self.replies.iter().map(|reply| reply.status).collect();
+        let (key, bodies, broken) = (&self.key, self.bodies(), self.broken);
+        write!(f, "{key}: {statuses:?}, {bodies} bodies, {broken} broken")
     }
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use idempot_test_support::{Reply, eventually, new_key};
 use idempot_tests::rig::{App, History, Node};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{Instant, interval, sleep};
+use tokio::time::{Instant, sleep};
 
-/// Between two new keys.
-const PACE: Duration = Duration::from_millis(25);
-const MOST_KEYS: usize = 4000;
+/// Each begins a new key when it has settled one, so that a slow machine is not swamped.
+const CLIENTS: usize = 16;
 
 /// Handlers that begin before the fault, and end during it.
 const SLOW_HANDLERS: usize = 8;
@@ -179,16 +178,15 @@ impl Scene {
 }
 
 async fn load(servers: Vec<SocketAddr>, mut stop: oneshot::Receiver<()>) -> Vec<History> {
-    let mut clients = JoinSet::new();
-    let mut pace = interval(PACE);
-    while clients.len() < MOST_KEYS {
-        tokio::select! {
-            _ = pace.tick() => {}
-            _ = &mut stop => break,
+    let (mut clients, mut histories) = (JoinSet::new(), Vec::new());
+    while stop.try_recv() == Err(TryRecvError::Empty) {
+        if clients.len() == CLIENTS {
+            histories.extend(clients.join_next().await.map(Result::unwrap));
         }
         let target = format!("/orders?sleep_ms={}", fastrand::u8(..100));
         let seed = fastrand::u64(..);
         clients.spawn(History::pursue(new_key(), target, servers.clone(), seed));
     }
-    clients.join_all().await
+    histories.extend(clients.join_all().await);
+    histories
 }
