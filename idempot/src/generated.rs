@@ -71,6 +71,7 @@ impl<T, E> Fallible for Result<T, E> {
 
 #[diagnostic::on_unimplemented(
     message = "the error type `{Self}` cannot carry a refusal",
+    label = "no conversion from `idempot::Error`",
     note = "implement `From<idempot::Error>` for it"
 )]
 pub trait CarriesRefusal {

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::payload::Outcome;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Values are stored as JSON. The default.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,7 @@ pub(super) use self::sealed::Found;
 /// How a run treats values of type `T`: [`KeepValue`] or [`DiscardValue`].
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot be stored and replayed",
+    label = "results are stored as JSON",
     note = "derive `serde::Serialize` and `serde::Deserialize` for it"
 )]
 pub trait Values<T>: sealed::Sealed {
@@ -74,6 +75,7 @@ impl<T: Serialize + DeserializeOwned> Values<T> for KeepValue {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T> Values<T> for DiscardValue {
     type Output = Option<T>;
 
@@ -93,6 +95,7 @@ impl<T> Values<T> for DiscardValue {
 /// How a run treats errors of type `E`: [`ReleaseFailure`] or [`KeepFailure`].
 #[diagnostic::on_unimplemented(
     message = "the error `{E}` cannot be stored and replayed",
+    label = "kept failures are stored as JSON",
     note = "derive `serde::Serialize` and `serde::Deserialize` for it, or do not keep failures"
 )]
 pub trait Failures<E>: sealed::Sealed {
@@ -104,6 +107,7 @@ pub trait Failures<E>: sealed::Sealed {
     fn replay(found: Found) -> Result<E>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<E> Failures<E> for ReleaseFailure {
     const KEPT: bool = false;
 
@@ -114,7 +118,10 @@ impl<E> Failures<E> for ReleaseFailure {
     fn replay(found: Found) -> Result<E> {
         Err(match found.0 {
             Outcome::TimedOut => Error::timed_out(),
-            _ => Error::not_replayable(None),
+            _ => Error::new(
+                ErrorKind::NotReplayable,
+                "the operation has run and failed; its error is replayed only where failures are kept",
+            ),
         })
     }
 }
