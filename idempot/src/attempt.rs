@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::engine::{Job, Policy};
 use crate::framing::Sink;
 use crate::identity::{Kind, Parts, record_id};
+use crate::integration::Nesting;
 use crate::payload::Head;
 use crate::runner::{self, KeepValue, ReleaseFailure};
 use crate::{Error, Idempot, RunError};
@@ -37,6 +38,7 @@ struct Inner {
     parent: Option<(Idempot, Job)>,
     steps: Mutex<HashSet<String>>,
     refusal: Mutex<Option<Error>>,
+    nesting: Nesting,
 }
 
 impl Attempt {
@@ -59,6 +61,7 @@ impl Attempt {
             parent,
             steps: Mutex::default(),
             refusal: Mutex::default(),
+            nesting: Nesting::default(),
         }))
     }
 
@@ -133,17 +136,22 @@ impl Attempt {
         self.0.refusal.lock().get_or_insert_with(|| error.clone());
     }
 
+    pub(crate) fn nesting(&self) -> &Nesting {
+        &self.0.nesting
+    }
+
     pub(crate) fn refusal(&self) -> Option<Error> {
         self.0.refusal.lock().clone()
     }
 }
 
-fn step_job(parent: &Job, name: &str) -> Job {
+pub(crate) fn step_job(parent: &Job, name: &str) -> Job {
+    let operation = parent.head.operation() + " step";
     let key = [parent.id.as_bytes(), name.as_bytes()];
     Job {
         id: record_id(Kind::Step, None, &Parts::default(), &key),
         fingerprint: parent.fingerprint.clone(),
-        head: Head::new(&[&parent.head.operation(), " step"], None, &[]),
+        head: Head::new(&[operation.trim_start()], None, &[]),
         twin: None,
         // A dead attempt's step lapses a little after the attempt itself, and is worth waiting for.
         policy: Policy {

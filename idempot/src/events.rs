@@ -127,9 +127,10 @@ impl<'a> Event<'a> {
         self.state
     }
 
-    /// A request's method and path, or a function's namespace.
+    /// A request's method and path, or a function's namespace if it has one.
     pub fn operation(&self) -> Option<String> {
-        self.subject.map(|subject| subject.head.operation())
+        let operation = self.subject?.head.operation();
+        (!operation.is_empty()).then_some(operation)
     }
 
     /// The cause of a collision, a store error or an unprotected run.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use idempot_store::{Owner, Record, RecordId, State, StoreError, Token, Ttl, Write};
 
-pub(crate) use self::backlog::Backlog;
+pub(crate) use self::backlog::{Backlog, Stray};
 pub use self::breaker::BreakerState;
 pub(crate) use self::claim::{Begun, begin, slide};
 pub(crate) use self::execution::{Execution, Stop};

@@ -3,7 +3,7 @@ use std::fmt;
 use idempot_store::{Owner, RecordId, State, StoreError, Token, Write};
 
 use super::{Name, Registration, Snapshot, registered, slid};
-use crate::engine::Job;
+use crate::engine::{Job, Stray};
 use crate::options::{Options, record_setters};
 use crate::{Error, Idempot, Result};
 
@@ -108,13 +108,19 @@ impl Entries {
             let claimed = async {
                 let jobs = self.admit(chunk)?;
                 let writes: Vec<_> = jobs.iter().map(write).collect();
+                // A batch that fails may have claimed some, whose tokens the caller never learns.
+                let strays: Vec<_> = (chunk.iter().zip(&writes))
+                    .map(|(job, write)| Stray::new(&self.idempot, &job.head, write))
+                    .collect();
                 let claims = self
                     .idempot
                     .0
                     .store
                     .batch("claim_many", |store| store.claim_many(&writes))
                     .await?;
-                paired(jobs.into_iter().zip(writes).collect(), claims)
+                let claims = paired(jobs.into_iter().zip(writes).collect(), claims)?;
+                strays.into_iter().for_each(Stray::dismiss);
+                Ok::<_, Error>(claims)
             };
             match claimed.await {
                 Ok(claims) => {

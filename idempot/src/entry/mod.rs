@@ -53,12 +53,9 @@ async fn registered(
     write: &Write,
     claim: Claim,
 ) -> Result<Registration> {
-    let emit = |kind, state| {
-        idempot
-            .0
-            .store
-            .emit(Event::new(kind, job.subject()).in_state(state))
-    };
+    let store = &idempot.0.store;
+    let event = |kind, state| Event::new(kind, job.subject()).in_state(state);
+    let emit = |kind, state| store.emit(event(kind, state));
     let Some(record) = claim.taken() else {
         emit(EventKind::Miss, write.state);
         if write.state != State::Pending {
@@ -69,10 +66,13 @@ async fn registered(
             record: Snapshot::read(write.to_record())?,
         });
     };
-    let record = Snapshot::read(record)?;
+    let record =
+        Snapshot::read(record).map_err(|error| store.report(Some(job.subject()), error))?;
     job.fingerprint
         .check(&record.fingerprint)
-        .inspect_err(|_| emit(EventKind::Collision, record.state()))?;
+        .inspect_err(|error| {
+            store.emit(event(EventKind::Collision, record.state()).because(error))
+        })?;
     emit(
         if record.stored.is_pending() {
             EventKind::InFlight

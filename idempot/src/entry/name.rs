@@ -74,7 +74,8 @@ impl Name {
     }
 
     /// The record of a handler or a middleware whose `key` expression has this value. Its namespace
-    /// is the method and path, such as `"POST /hooks/stripe"`, unless the handler names another.
+    /// is the method and path, such as `"POST /hooks/stripe"`, after the app's namespace and a
+    /// space if it has one, unless the handler names another.
     pub fn expression(key: impl Identifier) -> Self {
         Self::new(Key::Given(Kind::Expression, Parts::of(&key).checked_key()))
     }

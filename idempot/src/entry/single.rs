@@ -5,7 +5,8 @@ use idempot_store::{Owner, RecordId, State, Token, Write};
 use serde::Serialize;
 
 use super::{Name, Registration, Snapshot, registered, slid};
-use crate::engine::{Job, Resilient, Stored};
+use crate::attempt::step_job;
+use crate::engine::{Job, Resilient, Stored, Stray};
 use crate::events::{Event, EventKind};
 use crate::options::{IntoTtl, Options, record_setters};
 use crate::payload::Head;
@@ -34,6 +35,14 @@ impl Entry {
     /// The record's id.
     pub fn id(&self) -> RecordId {
         self.job.id
+    }
+
+    /// The record of this record's [step](crate::Attempt::step) of that name.
+    pub fn step(&self, name: &str) -> Self {
+        Self {
+            job: step_job(&self.job, name),
+            ..self.clone()
+        }
     }
 
     /// Reads the record, and restarts its ttl if `sliding` is set on this entry.
@@ -134,7 +143,7 @@ impl Entry {
 
     /// Removes a finished record, so that its operation can run again. Says whether there was one.
     ///
-    /// A pending record is refused as in flight. The records of its steps stay.
+    /// A pending record is refused as in flight. The records of its [steps](Self::step) stay.
     pub async fn forget(&self) -> Result<bool> {
         self.delete(false).await
     }
@@ -171,10 +180,12 @@ impl Entry {
 
     async fn claim(&self, job: &Job, write: &Write) -> Result<Registration> {
         self.store().admit()?;
+        let stray = Stray::new(&self.idempot, &job.head, write);
         let claim = self
             .store()
             .call("claim", job.subject(), |store| store.claim(write))
             .await?;
+        stray.dismiss();
         registered(&self.idempot, job, write, claim).await
     }
 

@@ -37,8 +37,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 /// Options that are not set here are the app's, but for `exclude` and `include`. The type's
 /// parameters say whether values and failures are stored.
 ///
-/// If the future of `execute` is dropped, so is the operation, and its claim stays until the lease
-/// ends. Spawn it where it must outlive its caller.
+/// If the future of `execute` is dropped while the operation runs, so is the operation, and its claim
+/// stays until the lease ends. Spawn it where it must outlive its caller.
 #[must_use = "nothing runs until `execute` is awaited"]
 pub struct Run<V = KeepValue, F = ReleaseFailure> {
     idempot: Idempot,

@@ -33,6 +33,14 @@ impl<E> RunError<E> {
         }
     }
 
+    /// Either error as the operation's own type: `.map_err(RunError::flatten)?`.
+    pub fn flatten(self) -> E
+    where
+        E: From<Error>,
+    {
+        self.into_result().unwrap_or_else(E::from)
+    }
+
     /// Either error as the app's own type: `.map_err(RunError::merge::<AppError>)?`.
     pub fn merge<T: From<E> + From<Error>>(self) -> T {
         self.into_result().map_or_else(T::from, T::from)
