@@ -1,0 +1,17 @@
+//! The runner, plain functions, entries, events, steps and transactions, through the public API.
+#![cfg(feature = "memory")]
+
+mod bad_input;
+mod batches;
+mod entries;
+mod events;
+mod functions;
+mod gated;
+mod races;
+mod runner;
+mod steps;
+mod support;
+mod telemetry;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod transactions;
+mod waiters;

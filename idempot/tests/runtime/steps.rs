@@ -1,0 +1,133 @@
+use std::collections::HashSet;
+
+use idempot::{Attempt, ErrorKind, Idempot, Name, RunError};
+use tokio::time::timeout;
+
+use crate::support::{Failure, Runs, forbidden, memory, refusal, secs};
+
+#[derive(Default)]
+struct Checkout {
+    charges: Runs,
+    mails: Runs,
+}
+
+enum Fault {
+    None,
+    Fails,
+    Hangs,
+}
+
+impl Checkout {
+    async fn pay(
+        &self,
+        idempot: &Idempot,
+        amount: u32,
+        fault: Fault,
+    ) -> Result<(usize, usize), Failure> {
+        let run = idempot.run(&amount).key("order-1").lease("3s");
+        let receipt = run.execute_with(|attempt| async move {
+            let charge = attempt
+                .step("charge", || self.charges.next())
+                .await
+                .map_err(RunError::flatten)?;
+            match fault {
+                Fault::None => {}
+                Fault::Fails => return Err(Failure::Declined(0)),
+                Fault::Hangs => std::future::pending().await,
+            }
+            let mail = attempt
+                .step("mail", || self.mails.next())
+                .await
+                .map_err(RunError::flatten)?;
+            Ok((charge, mail))
+        });
+        Ok(receipt.await.map_err(RunError::flatten)?.value)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_crash_between_steps_only_the_second_runs() {
+    let (idempot, checkout) = (memory(), Checkout::default());
+    timeout(secs(1), checkout.pay(&idempot, 5, Fault::Hangs))
+        .await
+        .unwrap_err();
+    assert_eq!((checkout.charges.count(), checkout.mails.count()), (1, 0));
+    tokio::time::sleep(secs(4)).await;
+
+    let other_amount = checkout.pay(&idempot, 6, Fault::None).await;
+    assert_eq!(other_amount, Err(Failure::Refused(ErrorKind::KeyReused)));
+    assert_eq!(checkout.pay(&idempot, 5, Fault::None).await, Ok((1, 1)));
+}
+
+#[tokio::test]
+async fn a_step_outlives_a_release_until_it_is_forgotten() {
+    let (idempot, checkout) = (memory(), Checkout::default());
+    checkout.pay(&idempot, 5, Fault::Fails).await.unwrap_err();
+    assert_eq!(checkout.pay(&idempot, 5, Fault::None).await, Ok((1, 1)));
+
+    let entry = idempot.entry(Name::key("order-1")).unwrap();
+    let charge = entry.step("charge").get().await.unwrap().unwrap();
+    assert_eq!(charge.value::<usize>().unwrap(), 1);
+    assert!(entry.step("mail").forget().await.unwrap() && entry.forget().await.unwrap());
+    assert_eq!(checkout.pay(&idempot, 5, Fault::None).await, Ok((1, 2)));
+}
+
+#[tokio::test]
+async fn a_failed_step_runs_again_and_a_refused_one_is_no_kept_failure() {
+    let (idempot, runs) = (memory(), &Runs::default());
+    let charge_and_fail = |attempt: Attempt| async move {
+        attempt.step("charge", || runs.next()).await?;
+        attempt.step("mail", || runs.declined()).await
+    };
+    for mail_run in [2, 3] {
+        let failed = idempot.run(&5).key(1).execute_with(charge_and_fail).await;
+        let error = failed.unwrap_err().into_result().unwrap().flatten();
+        assert_eq!(error, Failure::Declined(mail_run));
+    }
+
+    let keeping = idempot.run(&6).key(1).keep_failures();
+    let refused = keeping.execute_with(|attempt| async move {
+        let step = attempt.step("charge", forbidden::<usize>).await;
+        step.map_err(|error| error.into_result().unwrap_err().to_string())
+    });
+    refused.await.unwrap_err();
+    assert!(!idempot.entry(Name::key(1)).unwrap().exists().await.unwrap());
+}
+
+#[tokio::test]
+async fn a_name_used_twice_is_an_error() {
+    let twice = async |attempt: Attempt| {
+        attempt
+            .step("charge", async || Ok::<_, ()>(()))
+            .await
+            .unwrap();
+        let error = refusal(attempt.step("charge", forbidden::<()>).await);
+        assert_eq!(error.kind(), ErrorKind::Misconfigured);
+        Ok::<_, ()>(())
+    };
+    assert!(!memory().run(&1).execute_with(twice).await.unwrap().replayed);
+    twice(Attempt::unrecorded()).await.unwrap();
+}
+
+#[tokio::test]
+async fn derived_keys_are_stable_and_apart() {
+    let idempot = memory();
+    let derived = async |scope: &str, key: u8, label: &str| {
+        let run = idempot.run(&()).scope(scope).key((key, "x"));
+        let failed = run.execute_with(|attempt| async move {
+            assert_eq!(attempt.key(), format!("{key}:x"));
+            Err::<(), _>(attempt.derive(label))
+        });
+        failed.await.unwrap_err().into_result().unwrap()
+    };
+    let first = derived("ann", 1, "bank").await;
+    assert_eq!(derived("ann", 1, "bank").await, first);
+    first.parse::<uuid::Uuid>().unwrap();
+    let keys = HashSet::from([
+        first,
+        derived("bob", 1, "bank").await,
+        derived("ann", 2, "bank").await,
+        derived("ann", 1, "mail").await,
+    ]);
+    assert_eq!(keys.len(), 4);
+}
