@@ -23,10 +23,6 @@ pub(crate) enum Begun {
 }
 
 /// What asking for a key has come to.
-#[expect(
-    clippy::large_enum_variant,
-    reason = "made once a call, and taken apart at once"
-)]
 pub(super) enum Found {
     /// Claimed no earlier than this.
     Free(Instant, Option<Turn>),

@@ -10,7 +10,7 @@ use crate::rig::{Counter, DOWN, Fate, Scripted, drop_after, job, sleep};
 
 /// One store call that fails or does not, and leaves nothing to the background.
 async fn look(node: &Idempot) -> bool {
-    let name = idempot::Name::key(&1).namespace("rig");
+    let name = idempot::Name::key(1).namespace("rig");
     node.entry(name).unwrap().exists().await.is_ok()
 }
 
