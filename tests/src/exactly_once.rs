@@ -86,7 +86,7 @@ pub async fn run(
         }
         sleep(Duration::from_millis(random.u64(50..ROUND_MILLIS))).await;
         let node = &mut nodes[random.usize(..addresses.len())];
-        assert!(!node.process.has_ended(), "seed {seed}: {}", node.log());
+        node.assert_alive();
         if kills < freezes {
             kills += 1;
             node.restart().await;

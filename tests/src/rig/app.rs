@@ -123,6 +123,13 @@ impl Node {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
     }
 
+    #[track_caller]
+    pub fn assert_alive(&mut self) {
+        if let Some(status) = self.process.status() {
+            panic!("{} has ended, {status}: {}", self.framework, self.log());
+        }
+    }
+
     /// Kills it if it still runs, and starts it again on the same port.
     pub async fn restart(&mut self) {
         self.process.kill();
@@ -133,8 +140,7 @@ impl Node {
     async fn wait_until_serving(&mut self) {
         let call = Call::new(self.address(), "/no-such-route");
         eventually("the probe server answers", async || {
-            let ended = self.process.has_ended();
-            assert!(!ended, "{} has ended: {}", self.framework, self.log());
+            self.assert_alive();
             call.try_send().await.is_ok()
         })
         .await;

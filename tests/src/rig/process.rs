@@ -42,7 +42,11 @@ impl Process {
     }
 
     pub fn has_ended(&mut self) -> bool {
-        self.0.try_wait().unwrap().is_some()
+        self.status().is_some()
+    }
+
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().unwrap()
     }
 
     pub fn freeze(&mut self) {
