@@ -71,6 +71,7 @@ impl std::fmt::Debug for Parts {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Identifier for Parts {
     fn identify(&self, parts: &mut Parts) {
         parts.0.extend_from_slice(&self.0);

@@ -95,7 +95,7 @@ pub(crate) struct Lent(OwnedMutexGuard<Place>);
 
 impl Lent {
     /// Panics unless `C` is what [`Wanted::check`] has passed.
-    pub(crate) fn connection<C: Connection>(
+    pub(crate) fn connection<C: Any + Send>(
         lent: Option<Self>,
     ) -> impl DerefMut<Target = C> + Send {
         lent.and_then(|lent| {

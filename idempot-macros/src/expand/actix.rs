@@ -2,12 +2,11 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Attribute, Generics, LitStr, Meta, Result, ReturnType, Type, parse_quote};
+use syn::{Attribute, LitStr, Meta, Result};
 
 use super::handler::{Handler, local};
 use crate::check;
-use crate::item::{find_ident, is_named};
+use crate::item::is_named;
 
 const METHOD_MACROS: [&str; 10] = [
     "connect", "delete", "get", "head", "options", "patch", "post", "put", "query", "trace",
@@ -22,8 +21,10 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
         ..
     } = handler;
     let function = &item.function;
+    let mut shown = Vec::new();
     for method in function.attrs.iter().flat_map(route_methods) {
         check::route_method(options, &method.value(), method.span())?;
+        shown.push(method.value());
     }
 
     let (incoming, request) = (local("__incoming"), local("__request"));
@@ -39,13 +40,17 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
         },
     );
 
-    let (visibility, name, generics) = (&function.vis, &function.sig.ident, generics(handler));
+    let (visibility, name, generics) = (
+        &function.vis,
+        &function.sig.ident,
+        handler.generics(&quote!(#private::Argument)),
+    );
     let where_clause = &generics.where_clause;
     let (attributes, nested, sibling, route) = (
         handler.wrapper_attributes(),
         handler.nested(),
         handler.sibling(),
-        handler.route(),
+        handler.route_for(&shown),
     );
     let from_app = options.get("with").is_none();
     let evaluate = handler.evaluate(&quote!(#incoming.call()));
@@ -94,32 +99,4 @@ fn route_methods(attribute: &Attribute) -> Vec<LitStr> {
         _ => None,
     };
     tokens.windows(3).filter_map(method).collect()
-}
-
-/// actix asks for these bounds where a generic handler is routed, so its author need not state them.
-fn generics(handler: &Handler<'_>) -> Generics {
-    let (signature, private) = (&handler.item.function.sig, &handler.private);
-    let mut generics = signature.generics.clone();
-    let parameters = || signature.generics.type_params().map(|each| &each.ident);
-    let is_generic = |ty: &&Type| {
-        find_ident(ty, "impl").is_none()
-            && parameters().any(|name| find_ident(ty, &name.to_string()).is_some())
-    };
-    let arguments = handler.item.given().map(|argument| &*argument.typed.ty);
-    let returned = match &signature.output {
-        ReturnType::Type(_, returned) => Some(&**returned),
-        ReturnType::Default => None,
-    };
-
-    let bounds = &mut generics.make_where_clause().predicates;
-    for name in parameters() {
-        bounds.push(parse_quote!(#name: 'static));
-    }
-    for ty in arguments.filter(is_generic) {
-        bounds.push(syn::parse_quote_spanned!(ty.span()=> #ty: #private::Argument));
-    }
-    if let Some(ty) = returned.filter(is_generic) {
-        bounds.push(syn::parse_quote_spanned!(ty.span()=> #ty: #private::Returnable));
-    }
-    generics
 }

@@ -19,15 +19,16 @@ pub(super) fn expand(handler: &Handler<'_>) -> TokenStream {
     let last = leading.pop();
 
     // The state's type is not known here, so each argument is a bound that the router has to meet.
+    // The path is spelled out so that all of it has the argument's span.
     let bounds = leading.iter().map(|argument| {
         let ty = &argument.typed.ty;
-        quote_spanned!(ty.span()=> #private::Argument<#ty> +)
+        quote_spanned!(ty.span()=> ::idempot_axum::__private::Argument<#ty> +)
     });
     let last_bound = last.map_or_else(
         || quote!(#private::LastArgument<()>),
         |argument| {
             let ty = &argument.typed.ty;
-            quote_spanned!(ty.span()=> #private::LastArgument<#ty>)
+            quote_spanned!(ty.span()=> ::idempot_axum::__private::LastArgument<#ty>)
         },
     );
     let methods = leading
@@ -45,7 +46,11 @@ pub(super) fn expand(handler: &Handler<'_>) -> TokenStream {
     });
 
     let function = &item.function;
-    let (visibility, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
+    let (visibility, name, generics) = (
+        &function.vis,
+        &function.sig.ident,
+        handler.generics(&quote!(::core::marker::Send)),
+    );
     let where_clause = &generics.where_clause;
     let (attributes, nested, sibling, route) = (
         handler.wrapper_attributes(),
@@ -59,7 +64,7 @@ pub(super) fn expand(handler: &Handler<'_>) -> TokenStream {
         handler.invoke(|output| quote_spanned!(handler.return_span()=> #private::respond(#output)));
     quote! {
         #(#attributes)*
-        #[allow(private_bounds)]
+        #[allow(private_bounds, clippy::multiple_bound_locations)]
         #visibility async fn #name #generics(
             #incoming: #private::Incoming<impl #(#bounds)* #last_bound>,
         ) -> #private::Response #where_clause {

@@ -4,7 +4,8 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
-    AttrStyle, Attribute, GenericParam, Ident, ItemFn, Meta, ReturnType, Visibility, parse_quote,
+    AttrStyle, Attribute, GenericParam, Generics, Ident, ItemFn, Meta, ReturnType, Type,
+    Visibility, parse_quote,
 };
 
 use super::expressions::{borrowed, by_reference};
@@ -56,6 +57,35 @@ impl<'a> Handler<'a> {
             .filter(|attribute| !is_for_original(attribute))
     }
 
+    /// The handler's generics, with the bounds that its framework would ask for where it is routed,
+    /// so that its author need not state them. `argument` is the bound on an argument's type.
+    pub(super) fn generics(&self, argument: &TokenStream) -> Generics {
+        let (signature, private) = (&self.item.function.sig, &self.private);
+        let mut generics = signature.generics.clone();
+        let parameters = || signature.generics.type_params().map(|each| &each.ident);
+        let is_generic = |ty: &&Type| {
+            find_ident(ty, "impl").is_none()
+                && parameters().any(|name| find_ident(ty, &name.to_string()).is_some())
+        };
+        let arguments = self.item.given().map(|given| &*given.typed.ty);
+        let returned = match &signature.output {
+            ReturnType::Type(_, returned) => Some(&**returned),
+            ReturnType::Default => None,
+        };
+
+        let bounds = &mut generics.make_where_clause().predicates;
+        for name in parameters() {
+            bounds.push(parse_quote!(#name: 'static));
+        }
+        for ty in arguments.filter(is_generic) {
+            bounds.push(syn::parse_quote_spanned!(ty.span()=> #ty: #argument));
+        }
+        if let Some(ty) = returned.filter(is_generic) {
+            bounds.push(syn::parse_quote_spanned!(ty.span()=> #ty: #private::Returnable));
+        }
+        generics
+    }
+
     pub(super) fn return_span(&self) -> Span {
         match &self.item.function.sig.output {
             ReturnType::Type(_, returned) => returned.span(),
@@ -65,6 +95,14 @@ impl<'a> Handler<'a> {
 
     /// An expression for the `&'static LazyRoute` with the handler's options.
     pub(super) fn route(&self) -> TokenStream {
+        self.route_for(&[])
+    }
+
+    /// The same for a handler whose route macro shows its methods. Those are protected whatever
+    /// the app's default is, since the attribute has vouched for them.
+    pub(super) fn route_for(&self, shown: &[String]) -> TokenStream {
+        let pinned = !shown.is_empty() && self.options.get("methods").is_none();
+        let methods = pinned.then(|| quote!(.methods([#(#shown),*])));
         let private = &self.private;
         let settings = self.options.0.iter().map(|setting| {
             let name = setting.name.to_string();
@@ -91,7 +129,7 @@ impl<'a> Handler<'a> {
             .map(|connection| quote_spanned!(connection.span()=> .transaction::<#connection>()));
         let route = local("route");
         quote!({
-            static ROUTE: #private::LazyRoute = #private::LazyRoute::new(|#route| #route #(#settings)* #attempt #transaction);
+            static ROUTE: #private::LazyRoute = #private::LazyRoute::new(|#route| #route #(#settings)* #methods #attempt #transaction);
             &ROUTE
         })
     }

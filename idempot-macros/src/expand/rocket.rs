@@ -93,7 +93,10 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
     if let (Some(nested), Some(_)) = (&mut nested, item.connection()) {
         release_connection(nested);
     }
-    let (settings, sibling) = (handler.route(), handler.sibling());
+    let (settings, sibling) = (
+        handler.route_for(std::slice::from_ref(&route_attribute.method)),
+        handler.sibling(),
+    );
     let evaluate = handler.evaluate(&quote!(&mut #call));
     let invoke = handler.invoke(|output| output);
     Ok(quote! {

@@ -78,6 +78,13 @@ impl Execution {
         }
     }
 
+    /// Keeps the result for another time than was planned.
+    pub(crate) fn set_ttl(&mut self, ttl: idempot_store::Ttl) {
+        if let Right::Owner(lease) = &mut self.right {
+            lease.held.job.policy.ttl = ttl;
+        }
+    }
+
     pub(crate) fn in_transaction(&self) -> bool {
         self.transaction.is_some()
     }

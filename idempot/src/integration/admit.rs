@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::detach::Detached;
 use super::route::Compared;
-use super::{Answer, Call, Context, Reply, Running};
+use super::{Answer, Call, Context, Reply, RequestHead, Running};
 use crate::engine::{self, Begun, Execution, Job, Policy};
 use crate::fingerprint::{Content, Fingerprint, request_digest};
 use crate::http::{caller_digest, read_key, replay};
@@ -13,10 +13,6 @@ use crate::options::Resolved;
 use crate::payload::{Head, Outcome};
 use crate::{Attempt, Error, ErrorKind, Idempot, Result};
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "the large variant is the usual one"
-)]
 enum Plan {
     Pass(Policy),
     Claim(Job, Option<Attempt>),
@@ -96,11 +92,9 @@ impl Call {
         let policy = Self::policy(options);
         if let Some(wanted) = route.transaction {
             wanted.check(idempot, &policy)?;
-            if self.outer.is_some() && !route.keyed {
-                return Err(Error::misconfigured(
-                    "a handler with `transaction` must make its own claim; move its route out from under idempot's middleware",
-                ));
-            }
+        }
+        if self.is_claimed(options) {
+            self.join_outer()?;
         }
         if !self.applies(options) {
             return Ok(Plan::Pass(policy));
@@ -145,9 +139,19 @@ impl Call {
             Key::Header(key) => self.job(idempot, options, &content, &[key.as_bytes()]),
             Key::Expression(key) => self.job(idempot, options, &content, key.as_slice()),
         }?;
+        if self
+            .outer
+            .as_ref()
+            .is_some_and(|outer| outer.id() == job.id)
+        {
+            return self.join_outer().map(|()| Plan::Pass(policy));
+        }
         let attempt = route
             .takes_attempt
             .then(|| Attempt::new(idempot, &job, key.into_text()));
+        if let Some(attempt) = attempt.as_ref().filter(|_| route.middleware) {
+            self.announce(attempt, options);
+        }
         Ok(Plan::Claim(job, attempt))
     }
 
@@ -161,7 +165,10 @@ impl Call {
         let (route, head) = (self.settings(), &self.head);
         let operation = [head.method.as_str(), " ", head.uri.path()];
         let (kind, namespace) = match &route.options.namespace {
-            None if route.keyed => (Kind::Expression, Some(Cow::Owned(operation.concat()))),
+            None if route.keyed => (
+                Kind::Expression,
+                Some(Cow::Owned(route_namespace(options.namespace(), head))),
+            ),
             _ if route.keyed => (Kind::Expression, options.namespace().map(Cow::Borrowed)),
             _ => (Kind::Header, options.namespace().map(Cow::Borrowed)),
         };
@@ -190,6 +197,18 @@ impl Call {
             policy: Self::policy(options),
         })
     }
+}
+
+/// The app's namespace, the method and the path. Routers take several spellings of a path for one,
+/// and each must not get a run of its own. Where they do not, the fingerprint tells them apart.
+fn route_namespace(app: Option<&str>, head: &RequestHead) -> String {
+    let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
+    let segments: Vec<_> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect();
+    let app = app.map(|app| format!("{app} ")).unwrap_or_default();
+    format!("{app}{} /{}", head.method, segments.join("/"))
 }
 
 fn flat(caller: &Option<[u8; 16]>) -> &[u8] {

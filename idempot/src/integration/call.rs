@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, Method, Response, Uri};
 use idempot_store::RecordId;
 use serde::Serialize;
@@ -17,7 +18,7 @@ use crate::options::Resolved;
 use crate::{Attempt, Error, ErrorKind, Idempot, Result};
 
 /// A request without its body, as the client sent it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct RequestHead {
     pub(crate) method: Method,
     pub(crate) uri: Uri,
@@ -32,6 +33,16 @@ impl RequestHead {
             uri,
             headers,
         }
+    }
+}
+
+// Without the headers and the query, which hold credentials.
+impl fmt::Debug for RequestHead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestHead")
+            .field("method", &self.method)
+            .field("path", &self.uri.path())
+            .finish_non_exhaustive()
     }
 }
 
@@ -125,12 +136,36 @@ impl Call {
 
     /// Sets the body, as the handler's extractor has read it. A [`Tee`](super::Tee) does this.
     pub fn set_body(&mut self, body: Bytes) {
-        if self.wants_body() {
-            self.content = Some(
-                self.within_max_body(body.len())
-                    .map(|()| Content::Body(body)),
-            );
+        if !self.wants_body() {
+            return;
         }
+        if body.is_empty() && self.has_lost_its_body() {
+            return self.set_body_taken();
+        }
+        self.content = Some(
+            self.within_max_body(body.len())
+                .map(|()| Content::Body(body)),
+        );
+    }
+
+    /// Says that a middleware has kept the body, which as an empty one would equal every other.
+    pub fn set_body_taken(&mut self) {
+        if self.wants_body() && self.settings().compared == Compared::Body {
+            self.content = Some(Err(Error::misconfigured(
+                "a middleware has taken the request's body before idempot could compare it; put the body back, or set `fingerprint`",
+            )));
+        }
+    }
+
+    /// Whether a body that has come empty was sent with content.
+    fn has_lost_its_body(&self) -> bool {
+        let headers = &self.head.headers;
+        let len = headers
+            .get(CONTENT_LENGTH)
+            .and_then(|len| len.to_str().ok()?.parse::<u64>().ok());
+        self.settings().compared == Compared::Body
+            && len > Some(0)
+            && !headers.contains_key(CONTENT_ENCODING)
     }
 
     /// Sets the body as parsed fields, where the framework does not give its bytes. `len` is what
@@ -201,7 +236,6 @@ impl Call {
         options.policy(Duration::ZERO)
     }
 
-    /// A key from the arguments is not the one that a middleware has claimed.
     pub(super) fn applies(&self, options: Resolved<'_>) -> bool {
         let route = self.settings();
         let default = if route.middleware {
@@ -209,7 +243,7 @@ impl Call {
         } else {
             idempot_options::HANDLER_METHODS
         };
-        (self.outer.is_none() || route.keyed)
+        !self.is_claimed(options)
             && options
                 .methods()
                 .unwrap_or(default)
@@ -263,9 +297,6 @@ pub(super) fn too_large(most: usize) -> Error {
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call")
-            .field("method", &self.head.method)
-            .field("path", &self.head.uri.path())
-            .finish_non_exhaustive()
+        f.debug_tuple("Call").field(&self.head).finish()
     }
 }

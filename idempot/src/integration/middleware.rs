@@ -150,9 +150,6 @@ impl<Request> Middleware<Request> {
 
     /// Runs the closures, once the call has its body.
     pub fn evaluate(&self, call: &mut Call, request: &Request) {
-        if matches!(call.content, Some(Err(_))) {
-            return;
-        }
         let Expressions {
             scope,
             key,
@@ -161,6 +158,9 @@ impl<Request> Middleware<Request> {
         let body = call.body().cloned().unwrap_or_default();
         if let Some(scope) = scope {
             call.scope = scope(request, &body);
+        }
+        if matches!(call.content, Some(Err(_))) {
+            return;
         }
         if let Some(key) = key {
             call.key = key(request, &body);

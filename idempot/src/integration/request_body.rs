@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use super::Call;
 use super::call::too_large;
 use super::chunks::Chunks;
+use super::route::Compared;
 use crate::engine::within;
 use crate::options::{DEFAULT_MAX_BODY, Resolved};
 use crate::{Error, Result};
@@ -98,7 +99,10 @@ impl<B: Body<Data = Bytes> + Unpin> Tee<B> {
     ///
     /// `cut` makes the error that an extractor gets in place of a body past `max_body`.
     pub fn new(call: &Call, source: B, cut: Option<fn() -> B::Error>) -> (Self, RequestBody<B>) {
-        if !call.wants_body() {
+        // A request without its key is refused only after its extractors, which may have no limit.
+        let refused_later =
+            cut.is_some() && call.settings().compared == Compared::Body && call.is_protected();
+        if !call.wants_body() && !refused_later {
             return (Self(None), RequestBody(Reader::Plain(source)));
         }
         let options = call.options();

@@ -1,5 +1,6 @@
 //! From the claim to the stored response.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::DerefMut;
@@ -12,11 +13,11 @@ use http::{HeaderMap, Response, StatusCode};
 use http_body::Body;
 use idempot_store::State;
 
-use super::{Call, ResponseBody};
+use super::{Call, ResponseBody, Route};
 use crate::engine::{Ending, Execution, Stop};
 use crate::http::{Keep, can_be_replayed, stored_headers};
 use crate::options::Resolved;
-use crate::transaction::{Connection, Lent};
+use crate::transaction::Lent;
 use crate::{Attempt, Error};
 
 /// `Err` is the response to send in place of the handler's: a replay or a refusal.
@@ -67,7 +68,7 @@ impl Context {
     /// # Panics
     ///
     /// If the route has no transaction of this type, or on a second call.
-    pub fn connection<C: Connection>(&mut self) -> impl DerefMut<Target = C> + Send + use<C> {
+    pub fn connection<C: Any + Send>(&mut self) -> impl DerefMut<Target = C> + Send + use<C> {
         Lent::connection(self.lent.take())
     }
 }
@@ -106,10 +107,13 @@ impl Running {
         } = &mut *admitted;
         let attempt = attempt.clone().or_else(|| call.outer.clone());
         let in_transaction = call.settings().transaction.is_some();
-        match execution
+        let ended = execution
             .run(in_transaction, |lent| handler(Context { attempt, lent }))
-            .await
-        {
+            .await;
+        if let Some(ttl) = admitted.inner().and_then(|inner| inner.0.options.ttl) {
+            admitted.execution.set_ttl(ttl);
+        }
+        match ended {
             Ok(output) => Ok((output, Finishing(admitted))),
             Err(stop) => Err(Box::pin(admitted.stopped(stop)).await),
         }
@@ -120,6 +124,7 @@ impl Finishing {
     /// Stores the response or frees the key, and commits or rolls back. Nothing may be sent before.
     pub async fn finish<R: Reply>(self, reply: &mut R) -> Answer<()> {
         let mut admitted = self.0;
+        let inner = admitted.inner();
         let Admitted {
             call,
             execution,
@@ -131,7 +136,7 @@ impl Finishing {
         ) else {
             return Ok(());
         };
-        let keep = options.keep(call.settings().keyed);
+        let keep = keep_rule(call, options, inner.as_ref());
 
         let (status, kept, mut payload) = match reply.head(keep.is_all()) {
             None => (None, keep.is_all(), None),
@@ -140,7 +145,11 @@ impl Finishing {
                 let head = execution
                     .head()
                     .filter(|_| kept && can_be_replayed(status, &headers));
-                let headers = stored_headers(&headers, options.omit_headers());
+                let also_omitted = inner
+                    .as_ref()
+                    .and_then(|inner| inner.0.options.omit_headers.as_deref());
+                let headers = stored_headers(&headers, options.omit_headers())
+                    .filter(|(name, _)| !also_omitted.unwrap_or_default().contains(name));
                 (
                     Some(status),
                     kept,
@@ -191,8 +200,19 @@ fn state_of(status: Option<StatusCode>) -> State {
     }
 }
 
+fn keep_rule<'a>(call: &Call, options: Resolved<'a>, inner: Option<&'a Route>) -> &'a Keep {
+    let inner = inner.and_then(|inner| inner.0.options.keep.as_ref());
+    inner.unwrap_or_else(|| options.keep(call.settings().keyed))
+}
+
 impl Admitted {
+    /// The handler that has run under this middleware's claim.
+    fn inner(&self) -> Option<Route> {
+        self.attempt.as_ref()?.nesting().inner()
+    }
+
     async fn stopped(self: Box<Self>, stop: Stop) -> Response<Bytes> {
+        let inner = self.inner();
         let Self {
             call, execution, ..
         } = *self;
@@ -212,7 +232,7 @@ impl Admitted {
                 if !undone
                     && call
                         .options()
-                        .map(|options: Resolved<'_>| options.keep(call.settings().keyed))
+                        .map(|options| keep_rule(&call, options, inner.as_ref()))
                         .is_some_and(keeps)
                 {
                     keep_own(execution, &response).await;

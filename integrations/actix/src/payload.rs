@@ -17,15 +17,24 @@ use crate::decompress::decompress;
 
 /// `None` where the body does not count, and the payload is left as it is.
 #[derive(Debug)]
-pub(crate) struct BodyCopy(Option<Tee<Source>>);
+pub(crate) struct BodyCopy(Option<Teed>);
+
+#[derive(Debug)]
+struct Teed {
+    tee: Tee<Source>,
+    /// Of a chunked body, only actix can tell that a middleware has kept it.
+    taken: bool,
+}
 
 impl BodyCopy {
     pub(crate) fn new(call: &Call, request: &HttpRequest, payload: &mut Payload) -> Self {
         if !call.wants_body() {
             return Self(None);
         }
+        let taken =
+            matches!(payload, Payload::None) && request.headers().contains_key(TRANSFER_ENCODING);
         let source = Source {
-            announced: announced(request, payload),
+            announced: announced(request),
             payload: payload.take(),
         };
         let (tee, mut body) = Tee::new(call, source, Some(|| PayloadError::Overflow));
@@ -34,31 +43,31 @@ impl BodyCopy {
             frame.map_ok(|frame| frame.into_data().unwrap_or_default())
         });
         *payload = Payload::from(chunks.boxed_local());
-        Self(Some(tee))
+        Self(Some(Teed { tee, taken }))
     }
 
     /// The response to send in place of an extractor's rejection, if `max_body` has caused it.
     pub(crate) fn refusal(&self, call: &Call) -> Option<HttpResponse> {
-        self.0.as_ref()?.refusal(call).map(convert::response)
+        self.0.as_ref()?.tee.refusal(call).map(convert::response)
     }
 
     /// Reads what the extractors have left, and gives the call the body's content.
     pub(crate) async fn finish(self, call: &mut Call, request: &HttpRequest) {
-        if let Some(tee) = self.0 {
+        if let Some(Teed { tee, taken }) = self.0 {
             tee.finish(call).await;
+            if taken {
+                call.set_body_taken();
+            }
             decompress(call, request.headers()).await;
         }
     }
 }
 
-/// How many bytes the request has at least.
-fn announced(request: &HttpRequest, payload: &Payload) -> u64 {
-    let headers = request.headers();
-    let length = headers.get(CONTENT_LENGTH);
-    let taken = matches!(payload, Payload::None) && headers.contains_key(TRANSFER_ENCODING);
+fn announced(request: &HttpRequest) -> u64 {
+    let length = request.headers().get(CONTENT_LENGTH);
     length
         .and_then(|length| length.to_str().ok()?.parse().ok())
-        .unwrap_or(taken.into())
+        .unwrap_or(0)
 }
 
 struct Source {
@@ -76,12 +85,8 @@ impl Body for Source {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, PayloadError>>> {
         let chunk = ready!(self.payload.poll_next_unpin(cx));
-        let announced = std::mem::take(&mut self.announced);
-        Poll::Ready(match chunk {
-            // A middleware has kept the body. Taken as empty, it would equal every other.
-            None if announced > 0 => Some(Err(PayloadError::Incomplete(None))),
-            chunk => chunk.map(|chunk| chunk.map(Frame::data)),
-        })
+        self.announced = 0;
+        Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data)))
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -24,7 +24,7 @@ pub struct Via<S, M>(S, PhantomData<fn() -> M>);
 
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot be extracted as this argument of the handler",
-    label = "used as a handler here",
+    label = "routed here; the note below points at the argument",
     note = "it must implement `FromRequestParts` for the router's state; an extractor that reads the body goes last"
 )]
 pub trait Argument<T>: Send + Sync {
@@ -46,7 +46,7 @@ impl<S: Send + Sync, M, T: FromRequestParts<S>> Argument<T> for Via<S, M> {
 
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot be extracted as the last argument of the handler",
-    label = "used as a handler here",
+    label = "routed here; the note below points at the argument",
     note = "it must implement `FromRequest` or `FromRequestParts` for the router's state; `Json<T>` needs `T: Deserialize`"
 )]
 pub trait LastArgument<T>: Send + Sync {

@@ -38,5 +38,5 @@ pub mod __private {
     pub use idempot::__private::{Keep, LazyRoute};
 
     pub use crate::extract::{Argument, Incoming, LastArgument};
-    pub use crate::respond::respond;
+    pub use crate::respond::{Returnable, respond};
 }

@@ -248,7 +248,7 @@ async fn a_body_that_a_middleware_has_kept_is_not_taken_as_empty() {
     });
     let call = server.post("/blind").json("1");
     for call in [call.clone(), call.clone().chunked()] {
-        call.send().await.refused(400, "body-invalid");
+        call.send().await.refused(500, "misconfigured");
     }
 
     let call = call.target("/sighted");

@@ -46,3 +46,24 @@ async fn a_missing_handle_is_a_500_that_logs_the_line_to_add() {
     assert!(log().contains("add `.app_data(idempot.clone())`"));
     assert!(!refusal.text().contains("app_data"));
 }
+
+#[idempotent]
+#[actix_web::put("/")]
+async fn replace(state: Data<State>) -> String {
+    state.run()
+}
+
+#[actix_web::test]
+async fn the_apps_methods_do_not_unprotect_a_route_that_shows_its_own() {
+    let store = idempot::store::memory::MemoryStore::new();
+    let only_post = idempot::Idempot::builder(store)
+        .methods("POST")
+        .build()
+        .unwrap();
+    let server = Server::bare(move |app, _| {
+        app.app_data(only_post.clone()).service(replace);
+    });
+    let call = server.post("/").method("PUT");
+    let first = call.send().await.ran(200);
+    call.send().await.replays(&first);
+}

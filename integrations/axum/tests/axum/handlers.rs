@@ -216,7 +216,7 @@ struct App<N> {
 #[idempotent(with = app.idempot)]
 async fn generic<N>(State(app): State<Arc<App<N>>>) -> String
 where
-    N: std::fmt::Display + Send + Sync + 'static,
+    N: std::fmt::Display + Send + Sync,
 {
     format!("{} {}", app.name, serial())
 }

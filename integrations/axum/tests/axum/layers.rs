@@ -10,7 +10,7 @@ use axum::response::Response;
 use axum::routing::{any, post};
 use axum::{Extension, Json, Router};
 use futures_util::{StreamExt, stream};
-use idempot_axum::idempot::store::memory::MemoryStore;
+use idempot_axum::idempot::store::memory::{Clock, MemoryStore};
 use idempot_axum::{Attempt, Idempot, IdempotLayer, idempotent};
 use idempot_test_support::{Spy, new_key};
 use tokio::io::AsyncReadExt;
@@ -187,5 +187,116 @@ async fn a_response_that_breaks_off_is_neither_replayed_nor_run_again() {
         let call = server.post("/").body("text/plain", how);
         assert!(call.try_send().await.is_err());
         call.send().await.refused(410, "not-replayable");
+    }
+}
+
+#[tokio::test]
+async fn under_the_layer_the_attributes_rules_hold_or_are_refused() {
+    #[idempotent(keep = all, ttl = "forever", omit_headers = "x-secret")]
+    async fn kept() -> (StatusCode, [(&'static str, &'static str); 1]) {
+        (StatusCode::BAD_GATEWAY, [("x-secret", "1")])
+    }
+    #[idempotent(scope = user)]
+    async fn scoped(user: String) {}
+    #[idempotent(takeover = false)]
+    async fn at_most_once() {}
+    #[idempotent(unique_body)]
+    async fn unique() {}
+    #[idempotent(header = "x-request-id")]
+    async fn renamed() {}
+
+    let clock = Clock::manual();
+    let idempot = Idempot::new(MemoryStore::builder().clock(clock.clone()).build());
+    let app = Router::new()
+        .route("/kept", post(kept))
+        .route("/scoped", post(scoped))
+        .route("/at-most-once", post(at_most_once))
+        .route("/unique", post(unique))
+        .route("/renamed", post(renamed));
+    let server = Server::start(
+        app.layer(
+            IdempotLayer::builder(idempot)
+                .global_scope()
+                .build()
+                .unwrap(),
+        ),
+    )
+    .await;
+
+    let call = server.post("/kept");
+    let mut first = call.send().await.ran(502);
+    assert!(first.headers.remove("x-secret").is_some());
+    clock.advance(Duration::from_hours(25));
+    call.send().await.replays(&first);
+
+    for path in ["/scoped", "/at-most-once", "/unique"] {
+        server.post(path).send().await.refused(500, "misconfigured");
+    }
+
+    let id = new_key();
+    let first = server
+        .post("/renamed")
+        .header("x-request-id", &id)
+        .send()
+        .await
+        .ran(200);
+    server
+        .post("/renamed")
+        .header("x-request-id", &id)
+        .send()
+        .await
+        .replays(&first);
+}
+
+#[tokio::test]
+async fn a_body_that_a_middleware_has_kept_does_not_count_as_empty() {
+    #[idempotent]
+    async fn compared() {}
+    #[idempotent(fingerprint = none)]
+    async fn blind() {}
+
+    let swallow =
+        async |request: Request, next: Next| next.run(request.map(|_| Body::empty())).await;
+    let app = Router::new()
+        .route("/compared", post(compared))
+        .route("/blind", post(blind));
+    let server = Server::with_extension(app.layer(from_fn(swallow))).await;
+    server
+        .post("/compared")
+        .json("1")
+        .send()
+        .await
+        .refused(500, "misconfigured");
+    once(&server.post("/compared"), 200).await;
+    once(&server.post("/blind").json("1"), 200).await;
+}
+
+#[tokio::test]
+async fn an_event_runs_once_in_each_app_however_its_path_is_spelled() {
+    #[idempotent(key = event, scope = global)]
+    async fn hook(event: String) {}
+
+    let store = MemoryStore::new();
+    for name in ["billing", "mail"] {
+        let idempot = Idempot::builder(store.clone())
+            .namespace(name)
+            .build()
+            .unwrap();
+        let server = Server::start(
+            Router::new()
+                .route("/{*provider}", post(hook))
+                .layer(Extension(idempot)),
+        )
+        .await;
+        let event = server.post("/stripe").body("text/plain", "e1");
+        once(&event, 200).await;
+        for spelling in ["/%73tripe", "/stripe/", "//stripe"] {
+            event
+                .clone()
+                .target(spelling)
+                .send()
+                .await
+                .refused(422, "key-reused");
+        }
     }
 }
