@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use idempot_store::{Claim, Owner, State, Token, Ttl, Write};
+use idempot_store::{Claim, Fence, Owner, RecordId, State, Token, Ttl, Write};
 use tokio::time::Instant;
 
 use super::backlog::Stray;
@@ -216,12 +216,38 @@ async fn claim_twin(mut lease: Lease) -> Result<Begun> {
 /// Restarts a finished record's ttl. A failure is reported, and does not prevent the replay.
 pub(crate) async fn slide(idempot: &Idempot, subject: Subject<'_>, stored: &Stored, ttl: Ttl) {
     // The twin first: it must not outlive the record that it names.
-    for id in stored.payload.link.into_iter().chain([stored.owner.id]) {
-        let owner = Owner::new(id, stored.owner.token);
-        let _ = idempot
-            .0
-            .store
-            .call("set_ttl", subject, |store| store.set_ttl(owner, ttl))
-            .await;
+    if let Some(twin) = stored.payload.link {
+        let _ = Box::pin(set_twin_ttl(idempot, subject, twin, stored, ttl)).await;
+    }
+    let store = &idempot.0.store;
+    let _ = store
+        .call("set_ttl", subject, |store| store.set_ttl(stored.owner, ttl))
+        .await;
+}
+
+/// A twin whose completion has failed is completed here. Given the ttl while it is pending, it
+/// would be in flight for all that time if its owner died.
+pub(crate) async fn set_twin_ttl(
+    idempot: &Idempot,
+    subject: Subject<'_>,
+    twin: RecordId,
+    finished: &Stored,
+    ttl: Ttl,
+) -> Result<Fence> {
+    let (store, owner) = (&idempot.0.store, Owner::new(twin, finished.owner.token));
+    match store.call("get", subject, |store| store.get(twin)).await? {
+        Some(record) if record.owner() == owner && record.state == State::Pending => {
+            let head = Stored::read(&record)?.payload.head();
+            let marker = head.unkept(finished.payload.outcome.status());
+            let write = Write::new(owner, finished.state, record.fingerprint, marker, ttl);
+            store
+                .call("complete", subject, |store| store.complete(&write))
+                .await
+        }
+        _ => {
+            store
+                .call("set_ttl", subject, |store| store.set_ttl(owner, ttl))
+                .await
+        }
     }
 }

@@ -196,11 +196,16 @@ impl Drop for Running {
 }
 
 /// A response. As text it is its status, its `Location` and its body.
-struct Page(Response<ResponseBody<Full<Bytes>>>);
+#[derive(Debug)]
+pub struct Page(Response<ResponseBody<Full<Bytes>>>);
 
 impl Page {
     fn of(result: Result<String, Seen>) -> Self {
-        let text = result.unwrap_or_else(|_| "500 / failed".to_owned());
+        Self::new(result.as_deref().unwrap_or("500 / failed"))
+    }
+
+    /// The response with this text.
+    pub fn new(text: &str) -> Self {
         let mut parts = text.splitn(3, ' ');
         let mut next = || parts.next().unwrap_or_default();
         let head = Response::builder().status(next()).header(LOCATION, next());

@@ -14,6 +14,7 @@ mod table;
 mod tally;
 mod world;
 
+pub use crate::app::Page;
 pub use crate::bugs::Bug;
 pub use crate::check::{Invariant, Violation};
 pub use crate::cluster::simulate;

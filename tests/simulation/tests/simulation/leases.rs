@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use idempot::ErrorKind::{InFlight, TimedOut};
+use idempot_simulation::Page;
 use idempot_simulation::endpoint::{Endpoint, Op};
 use tokio::join;
 use tokio::task::coop::consume_budget;
 
+use crate::resilience::unique_request_under;
 use crate::rig::{Counter, DOWN, Fate, Scripted, job, sleep, tasks, value_of};
 
 #[tokio::test(start_paused = true)]
@@ -91,6 +93,29 @@ async fn a_waiter_whose_delayed_claim_has_won_renews_in_time() {
         counter.run(job(&store.node(), 1)).await
     };
     assert_eq!(join!(biased; waiter, retry), (Ok(1), Err(InFlight)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn sliding_does_not_leave_a_dead_owners_body_in_flight() {
+    let store = Scripted::new();
+    let node = store.builder().sliding(true).build().unwrap();
+    let send = |key| unique_request_under(key, &node).run(|_| async { Page::new("201 / done") });
+
+    // Only the key's completion ever lands, as when the owner dies before it tries again.
+    let mut unlucky = None;
+    store.script(move |op| match op {
+        Op::Complete(write) if *unlucky.get_or_insert(write.id) == write.id => DOWN,
+        _ => Fate::Answer,
+    });
+    assert!(send("a").await.is_ok());
+    node.drain().await;
+
+    store.always(Fate::Answer);
+    assert_eq!(send("a").await.unwrap_err().status(), 201);
+    sleep(60_000).await;
+    let refusal = send("b").await.unwrap_err();
+    let text = String::from_utf8_lossy(refusal.body());
+    assert!(text.contains("duplicate-request"), "{text}");
 }
 
 /// Always has more to do, as when it reads from a fast peer, and yields only when tokio makes it.

@@ -166,8 +166,12 @@ async fn a_waiter_whose_poll_fails_does_not_fail_open() {
 }
 
 pub fn unique_request(node: &Idempot) -> Call {
+    unique_request_under("a", node)
+}
+
+pub fn unique_request_under(key: &str, node: &Idempot) -> Call {
     let route = Route::builder("").unique_body(true).build().unwrap();
-    let request = http::Request::post("/").header("idempotency-key", "k".repeat(21));
+    let request = http::Request::post("/").header("idempotency-key", key.repeat(21));
     let (head, ()) = request.body(()).unwrap().into_parts();
     let mut call = Call::new(
         &route,
