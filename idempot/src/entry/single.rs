@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Name, Registration, Snapshot, registered, slid};
 use crate::attempt::step_job;
-use crate::engine::{Job, Resilient, Stored, Stray};
+use crate::engine::{Job, Resilient, Stored, Stray, set_twin_ttl};
 use crate::events::{Event, EventKind};
 use crate::options::{IntoTtl, Options, record_setters};
 use crate::payload::Head;
@@ -128,17 +128,20 @@ impl Entry {
     /// Gives a finished record a new life from now, or `"forever"`. Says whether there was one.
     pub async fn set_ttl(&self, ttl: impl IntoTtl) -> Result<bool> {
         let ttl = self.clone().ttl(ttl).job()?.policy.ttl;
-        let mut changed = false;
-        for owner in self.owners(false).await? {
-            changed = self
-                .store()
-                .call("set_ttl", self.job.subject(), |store| {
-                    store.set_ttl(owner, ttl)
-                })
-                .await?
-                .is_held();
+        let Some(Snapshot { stored, .. }) = self.read().await? else {
+            return Ok(false);
+        };
+        if stored.is_pending() {
+            return Err(Error::in_flight());
         }
-        Ok(changed)
+        let subject = self.job.subject();
+        if let Some(twin) = stored.payload.link {
+            set_twin_ttl(&self.idempot, subject, twin, &stored, ttl).await?;
+        }
+        let changed = self
+            .store()
+            .call("set_ttl", subject, |store| store.set_ttl(stored.owner, ttl));
+        Ok(changed.await?.is_held())
     }
 
     /// Removes a finished record, so that its operation can run again. Says whether there was one.

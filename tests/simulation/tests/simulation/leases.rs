@@ -97,21 +97,40 @@ async fn a_waiter_whose_delayed_claim_has_won_renews_in_time() {
 
 #[tokio::test(start_paused = true)]
 async fn sliding_does_not_leave_a_dead_owners_body_in_flight() {
+    prolong_beside_a_dead_owners_body(true).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn set_ttl_does_not_leave_a_dead_owners_body_in_flight() {
+    prolong_beside_a_dead_owners_body(false).await;
+}
+
+async fn prolong_beside_a_dead_owners_body(sliding: bool) {
     let store = Scripted::new();
-    let node = store.builder().sliding(true).build().unwrap();
+    let node = store.builder().sliding(sliding).build().unwrap();
     let send = |key| unique_request_under(key, &node).run(|_| async { Page::new("201 / done") });
 
     // Only the key's completion ever lands, as when the owner dies before it tries again.
-    let mut unlucky = None;
+    let (mut unlucky, key_record) = (None, std::sync::Arc::new(std::sync::OnceLock::new()));
+    let landed = key_record.clone();
     store.script(move |op| match op {
         Op::Complete(write) if *unlucky.get_or_insert(write.id) == write.id => DOWN,
+        Op::Complete(write) => {
+            landed.get_or_init(|| write.id);
+            Fate::Answer
+        }
         _ => Fate::Answer,
     });
     assert!(send("a").await.is_ok());
     node.drain().await;
 
     store.always(Fate::Answer);
-    assert_eq!(send("a").await.unwrap_err().status(), 201);
+    if sliding {
+        assert_eq!(send("a").await.unwrap_err().status(), 201);
+    } else {
+        let entry = node.entry(*key_record.get().unwrap()).unwrap();
+        assert!(entry.set_ttl("48h").await.unwrap());
+    }
     sleep(60_000).await;
     let refusal = send("b").await.unwrap_err();
     let text = String::from_utf8_lossy(refusal.body());
