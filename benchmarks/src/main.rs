@@ -1,0 +1,28 @@
+//! Started by `benchmarks/run`; `docs/performance.md` gives the method.
+
+mod contenders;
+mod floors;
+mod records;
+mod turns;
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["serve", store, contender] => runtime().block_on(contenders::serve(store, contender)),
+        ["records"] => runtime().block_on(records::measure()),
+        ["postgres"] => turns::race("postgres", &["floor", "idempot"]),
+        [store @ ("memory" | "redis")] => {
+            turns::race(
+                store,
+                &["floor", "peer", "idempot", "idempot-with", "idempot-blake3"],
+            );
+        }
+        _ => panic!("use benchmarks/run"),
+    }
+}
