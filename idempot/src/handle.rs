@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -47,7 +48,11 @@ impl Idempot {
 
     /// Sets app-wide defaults, hooks and resilience.
     pub fn builder(store: impl Store) -> Builder {
-        Builder::new(Arc::new(store))
+        // What `connect` gives is shared already, and a second layer would box each call again.
+        let shared = (&store as &dyn Any)
+            .downcast_ref::<Arc<dyn Store>>()
+            .cloned();
+        Builder::new(shared.unwrap_or_else(|| Arc::new(store)))
     }
 
     /// Prepares to run an operation once for this payload.
