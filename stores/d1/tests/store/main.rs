@@ -42,7 +42,8 @@ fn client(roots: RootCertStore) -> Client {
         .with_root_certificates(roots)
         .with_no_client_auth();
     let builder = Client::builder().no_proxy().tls_backend_preconfigured(tls);
-    builder.build().unwrap()
+    // The local runtime closes a connection whose request it has refused unread, without saying so.
+    builder.pool_max_idle_per_host(0).build().unwrap()
 }
 
 /// A client that trusts the local Worker's certificate.
