@@ -57,9 +57,9 @@ macro_rules! plain_bodies {
 
 plain_bodies! {
     Capped<Vec<u8>>, "bytes", BYTES, |request, bytes| Ok(bytes);
-    Vec<u8>, "bytes", BYTES, |request, bytes| Ok(whole(bytes)?);
+    Vec<u8>, "bytes", BYTES, |request, bytes| whole(bytes);
     &'r [u8], "bytes", BYTES, |request, bytes| Ok(local_cache!(request, whole(bytes)?));
-    Capped<String>, "string", STRING, |request, bytes| Ok(text(bytes)?);
+    Capped<String>, "string", STRING, |request, bytes| text(bytes);
     String, "string", STRING, |request, bytes| whole(text(bytes)?);
     &'r str, "string", STRING, |request, bytes| Ok(local_cache!(request, whole(text(bytes)?)?));
 }

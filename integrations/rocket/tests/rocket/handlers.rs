@@ -1,4 +1,8 @@
 //! Signatures and routing as real apps have them.
+#![allow(
+    clippy::needless_borrows_for_generic_args,
+    reason = "in the code that rocket generates for a query"
+)]
 
 use std::path::PathBuf;
 use std::sync::Arc;
