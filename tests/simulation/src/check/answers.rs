@@ -5,7 +5,7 @@ use idempot::ErrorKind;
 use super::{Findings, Guarded, Invariant};
 use crate::history::{Answer, Outcome, Run, Seen};
 use crate::scenario::Request;
-use crate::table::after;
+use crate::table::{Tenure, after};
 use crate::{History, Millis};
 
 /// A waiter shares the reply to another's call, which may have been on its way for this long.
@@ -108,9 +108,21 @@ impl History {
 
     /// With `takeover = false`, a dead owner's claim stands until its ttl ends.
     fn stays_refused(&self, answer: &Answer) -> bool {
-        let mut tenures = self.log.table.tenures.iter();
+        let (tenures, now) = (&self.log.table.tenures, answer.time.start);
+        // A dead owner's body record, which a later replay of its finished key has completed.
+        let adopted = |tenure: &Tenure| {
+            let key_has_finished = |key: &Tenure| {
+                key.record.token == tenure.record.token && key.finished.is_some_and(|at| at < now)
+            };
+            self.scenario.sliding
+                && tenure.finished.is_some_and(|at| at >= now)
+                && tenures.iter().any(key_has_finished)
+        };
+        let stands = |tenure: &Tenure| tenure.lapse().is_some() || adopted(tenure);
         !self.scenario.takeover
             && answer.seen == Seen::Refused(ErrorKind::InFlight)
-            && tenures.any(|tenure| tenure.lapse().is_some() && tenure.is_live(answer.time.start))
+            && tenures
+                .iter()
+                .any(|tenure| stands(tenure) && tenure.is_live(now))
     }
 }

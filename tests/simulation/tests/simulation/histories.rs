@@ -21,6 +21,13 @@ fn every_history_keeps_the_invariants() {
 }
 
 #[test]
+fn a_dead_owners_body_may_stay_refused_until_a_replay_completes_it() {
+    let history = simulate(525_771, None);
+    assert!(history.to_string().contains("Refused(InFlight)"));
+    assert!(!history.breaks(idempot_simulation::Invariant::FinalAnswer));
+}
+
+#[test]
 fn one_seed_gives_one_history() {
     let trace = |seed| simulate(seed, None).to_string();
     let here: Vec<_> = (0..300).map(trace).collect();
