@@ -16,6 +16,8 @@ use crate::contenders::create;
 
 const HASH: usize = 32;
 
+type Records = Arc<Mutex<HashMap<Vec<u8>, Bytes>>>;
+
 /// The key, the body and its hash.
 async fn read(request: Request) -> (Vec<u8>, Bytes, [u8; HASH]) {
     let key = request.headers()["idempotency-key"].as_bytes().to_vec();
@@ -50,10 +52,7 @@ fn answer(record: Bytes, hash: &[u8]) -> Response {
 }
 
 pub fn memory() -> MethodRouter {
-    async fn handle(
-        State(records): State<Arc<Mutex<HashMap<Vec<u8>, Bytes>>>>,
-        request: Request,
-    ) -> Response {
+    async fn handle(State(records): State<Records>, request: Request) -> Response {
         let (key, body, hash) = read(request).await;
         if let Some(record) = records.lock().unwrap().get(&key) {
             return answer(record.clone(), &hash);
