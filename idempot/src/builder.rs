@@ -73,7 +73,8 @@ impl Builder {
         self
     }
 
-    /// The only cookies that count as credentials. By default all do.
+    /// The only cookies that count as credentials, which they then do beside a header too. By
+    /// default all count, and only where no credential header is sent.
     pub fn credential_cookies(mut self, names: impl OneOrMany) -> Self {
         self.http.credential_cookies = self.options.list("credential_cookies", names, |name| {
             Ok(name.trim().to_owned())

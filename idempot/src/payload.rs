@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind};
 
 const VERSION: u8 = 1;
 
+/// Room for facts that a later release adds, and that this one may skip.
+const NO_EXTRAS: &[u8] = &[];
+
 const RUNNING: u8 = 0;
 const RESPONSE: u8 = 1;
 const VALUE: u8 = 2;
@@ -47,7 +50,7 @@ impl Head {
         let link = link.as_ref().map_or(&[][..], |id| id.as_bytes());
 
         // Exact for a short operation, which spares `Bytes` an allocation.
-        let mut bytes = Vec::with_capacity(13 + room + link.len() + input.len());
+        let mut bytes = Vec::with_capacity(14 + room + link.len() + input.len());
         bytes.push(VERSION);
         bytes.put(&(millis as u64).to_be_bytes());
         bytes.put_len(room);
@@ -58,6 +61,7 @@ impl Head {
         }
         bytes.put_field(link);
         bytes.put_field(input);
+        bytes.put_field(NO_EXTRAS);
         bytes.push(RUNNING);
         Self(bytes.into())
     }
@@ -181,6 +185,7 @@ impl Payload {
             id => Some(id.try_into().ok()?),
         };
         let input = take_field(&mut bytes)?;
+        let _extras = take_field(&mut bytes)?;
         let outcome = match bytes.try_get_u8().ok()? {
             RUNNING => Outcome::Running,
             RESPONSE => Outcome::Response(decode_response(bytes)?),

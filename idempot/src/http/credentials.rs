@@ -24,12 +24,13 @@ pub(crate) fn caller_digest(
             .filter(|value| !value.is_empty());
         credentials.extend(values.map(|value| (name.as_str(), value.as_bytes())));
     }
-    if credentials.is_empty() {
+    credentials.sort_by_key(|(name, _)| *name);
+    // A header may be one that all users share, so a cookie that the app has named always counts.
+    let from_headers = credentials.len();
+    if from_headers == 0 || settings.credential_cookies.is_some() {
         credentials.extend(cookies(headers, settings).map(|cookie| ("cookie", cookie)));
         // HTTP/2 splits the header, and cookie jars keep no order but within one name.
-        credentials.sort_by_key(|(_, cookie)| cookie_name(cookie));
-    } else {
-        credentials.sort_by_key(|(name, _)| *name);
+        credentials[from_headers..].sort_by_key(|(_, cookie)| cookie_name(cookie));
     }
     if credentials.is_empty() {
         return None;

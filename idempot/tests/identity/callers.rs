@@ -159,4 +159,9 @@ fn only_the_named_cookies_count() {
         &[("cookie", "s=1")],
         &[("cookie", "s=2")]
     ));
+    assert!(!same_caller(
+        &rig,
+        &[("x-api-key", "shared"), ("cookie", "s=1")],
+        &[("x-api-key", "shared"), ("cookie", "s=2")]
+    ));
 }

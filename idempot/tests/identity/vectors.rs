@@ -22,7 +22,7 @@ const BOOK_KEY: &str = "928f3c3cf371780012b4821c9fae378261c3302337db839228922189
 const ONE_DIGEST: &str = "545deb2bab747d5f20a6ce228eecf9fa28ec27ca47373e39eafac514e71be350";
 
 /// The version, a start, the operation `POST /orders`, no link and no input.
-const HEAD: &str = "010000018bcfe568000c504f5354202f6f72646572730000";
+const HEAD: &str = "010000018bcfe568000c504f5354202f6f7264657273000000";
 /// The outcome and the rest, for the response of [`created`].
 const RESPONSE: &str = "0100c9086c6f636174696f6e092f6f72646572732f37006d616465";
 
@@ -289,7 +289,7 @@ fn payloads_are_written_as_version_1() {
     rig.runtime.block_on(entry.register()).unwrap();
     let pending = rig.record(entry.id()).unwrap();
     assert_eq!(hex::encode(pending.fingerprint), BOOK_KEY);
-    assert_eq!(pending.payload[9..], *b"\x04shop\0\x0a[\"book\",2]\0");
+    assert_eq!(pending.payload[9..], *b"\x04shop\0\x0a[\"book\",2]\0\0");
 }
 
 #[test]
@@ -325,4 +325,13 @@ fn payloads_of_version_1_are_read() {
     assert_eq!(code(&refusal), "not-replayable");
     let timed_out = planted(State::Failed, "04").0.value::<u8>();
     assert_eq!(timed_out.unwrap_err().kind(), ErrorKind::TimedOut);
+}
+
+#[test]
+fn extras_of_a_later_release_are_skipped() {
+    let (rig, route) = (Rig::new(), route().build().unwrap());
+    let with_extras = [&HEAD[..HEAD.len() - 2], "03aabbcc", RESPONSE].concat();
+    let [fingerprint, payload] = [ONE_DIGEST, &with_extras].map(|text| hex::decode(text).unwrap());
+    rig.plant(id(HEADER_ID), State::Completed, &fingerprint, &payload);
+    assert_eq!(rig.send(&route, with_headers(&[])).body(), "made");
 }
