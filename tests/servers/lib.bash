@@ -37,13 +37,18 @@ provide() {
   printf 'export %s=%q\n' "$1" "$2" >>"$SCRATCH/env"
 }
 
-# daemon COMMAND...: starts a server in a process group of its own, logging to $DIR/log.
-daemon() {
+# background COMMAND...: starts a command in a process group of its own, which is ended on exit.
+background() {
   set -m
-  "$@" </dev/null >>"$DIR/log" 2>&1 &
+  "$@" </dev/null &
   echo $! >>"$SCRATCH/pids"
-  disown
   set +m
+}
+
+# daemon COMMAND...: starts a server, logging to $DIR/log.
+daemon() {
+  background "$@" >>"$DIR/log" 2>&1
+  disown
 }
 
 listening() {
@@ -75,17 +80,19 @@ await() {
   done
 }
 
-# need_apt PROGRAM PACKAGE...: installs Debian packages unless the program is there.
-need_apt() {
-  local program=$1 root=()
-  shift
-  command -v "$program" >/dev/null && return
+install_apt() {
+  local root=()
   ((EUID == 0)) || root=(sudo -n)
   "${root[@]}" apt-get update -qq >/dev/null &&
     "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 \
       install -y -qq --no-install-recommends "$@" >/dev/null && return
-  echo "tests/run: install $program (on Debian: apt-get install $*)" >&2
+  echo "tests/run: install what Debian has as: apt-get install $*" >&2
   return 1
+}
+
+# need_apt PROGRAM PACKAGE...: installs Debian packages unless the program is there.
+need_apt() {
+  command -v "$1" >/dev/null || install_apt "${@:2}"
 }
 
 # need_conda NAME PACKAGE...: installs packages from conda-forge into $TOOLS/NAME.
@@ -105,22 +112,33 @@ need_pip() {
   local prefix=$TOOLS/$1
   shift
   [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
-  need_apt python3 python3 python3-venv &&
+  # Debian's Python comes without the part that makes environments.
+  { python3 -c 'import ensurepip' 2>/dev/null || install_apt python3 python3-venv; } &&
     python3 -m venv "$prefix" && "$prefix/bin/pip" install -q "$@" &&
     echo "$*" >"$prefix/.installed" && return
-  echo "tests/run: install Python 3 with venv, which fetches $* from PyPI" >&2
+  echo "tests/run: could not fetch $* from PyPI, which needs Python 3 with venv" >&2
   return 1
+}
+
+# need_node: puts Node.js 20 or later on the path, with npm. Debian 12 has only 18.
+need_node() {
+  local version
+  version=$(node --version 2>/dev/null) || version=v0.
+  version=${version%%.*}
+  ((${version#v} >= 20)) && command -v npm >/dev/null && return
+  need_conda node 'nodejs=22' && PATH=$TOOLS/node/bin:$PATH
 }
 
 # need_npm NAME PACKAGE...: installs npm packages into $TOOLS/NAME/node_modules.
 need_npm() {
   local prefix=$TOOLS/$1
   shift
+  need_node || return
   [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
-  need_apt npm npm && mkdir -p "$prefix" &&
+  mkdir -p "$prefix" &&
     npm install --silent --no-audit --no-fund --prefix "$prefix" "$@" &&
     echo "$*" >"$prefix/.installed" && return
-  echo "tests/run: install Node.js 20 or later with npm, which fetches $*" >&2
+  echo "tests/run: npm could not fetch $*" >&2
   return 1
 }
 
