@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use idempot_sqlx_common::{Dialect, Failure, Mark, Outcome, Row, Settings, record};
+use idempot_sqlx_common::{Dialect, Failure, Mark, Outcome, Row, Settings, full_name, record, sql};
 use idempot_store::{
     Claim, ErrorKind, Fence, Owner, Record, RecordId, StoreError, Ttl, Write, async_trait,
 };
@@ -12,7 +12,7 @@ use sqlx::{
 };
 
 use crate::server::{Flavor, Server, kind_of};
-use crate::statements::{Statements, ddl, delete_expired, full_name, sql};
+use crate::statements::{self, Statements, delete_expired};
 
 /// Room in a packet for all but the payload.
 const PACKET_OVERHEAD: usize = 1024;
@@ -41,6 +41,11 @@ impl Dialect for MySql {
 
     const NAME: &str = "MySQL";
     const SCHEMES: &[&str] = &["mysql", "mariadb"];
+    const QUOTE: &str = "`";
+
+    fn ddl(schema: Option<&str>, table: &str) -> String {
+        statements::ddl(schema, table)
+    }
 
     fn is_driver_option(name: &str) -> bool {
         const OPTIONS: &str = "charset collation socket timezone time-zone tls-sni-servername \
@@ -74,11 +79,12 @@ impl Dialect for MySql {
         // With the database spelt out, a handler's `USE` cannot redirect a statement.
         let schema = settings.schema.as_ref().or(server.database.as_ref());
         let schema = schema.ok_or_else(|| wrong("the connection names no database".to_owned()))?;
-        let table = full_name(Some(schema), &settings.table);
+        let table = full_name::<Self>(Some(schema), &settings.table);
 
         let mut engine = engine_of(db, schema, &settings.table).await?;
         if engine.is_none() && settings.create_table {
-            db.execute(sql(ddl(Some(schema), &settings.table))).await?;
+            db.execute(sql(Self::ddl(Some(schema), &settings.table)))
+                .await?;
             engine = engine_of(db, schema, &settings.table).await?;
         }
         match engine.as_deref() {

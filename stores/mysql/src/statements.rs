@@ -4,8 +4,10 @@
 //! client's `found_rows` flag. So a statement reports the branch that it took by calling
 //! `LAST_INSERT_ID(1)` there, which puts the 1 into the server's reply.
 
-use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+use idempot_sqlx_common::{full_name, sql};
+use sqlx::SqlStr;
 
+use crate::dialect::MySql;
 use crate::server::Flavor;
 
 /// Unlike `NOW()`, it does not depend on the session's time zone.
@@ -96,7 +98,7 @@ pub(crate) fn delete_expired(table: &str, count: usize) -> SqlStr {
 }
 
 pub(crate) fn ddl(schema: Option<&str>, table: &str) -> String {
-    let table = full_name(schema, table);
+    let table = full_name::<MySql>(schema, table);
     format!(
         "CREATE TABLE IF NOT EXISTS {table} (
     id          BINARY(32)     NOT NULL PRIMARY KEY,
@@ -109,20 +111,4 @@ pub(crate) fn ddl(schema: Option<&str>, table: &str) -> String {
 ) ENGINE = InnoDB;
 "
     )
-}
-
-pub(crate) fn full_name(schema: Option<&str>, table: &str) -> String {
-    match schema {
-        Some(schema) => format!("{}.{}", quote(schema), quote(table)),
-        None => quote(table),
-    }
-}
-
-fn quote(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
-/// For text that holds nothing but our own SQL, quoted names and numbers. Cheap to clone.
-pub(crate) fn sql(text: String) -> SqlStr {
-    AssertSqlSafe(text.as_str()).into_sql_str()
 }

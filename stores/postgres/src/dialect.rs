@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use idempot_sqlx_common::{Dialect, Mark, Outcome, Row, Settings, record};
+use idempot_sqlx_common::{Dialect, Mark, Outcome, Row, Settings, full_name, record, sql};
 use idempot_store::{
     Claim, ErrorKind, Fence, Owner, Record, RecordId, StoreError, Ttl, Write, async_trait,
 };
@@ -9,7 +9,7 @@ use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::{Executor, FromRow, PgConnection, SqlStr, query, query_as, query_scalar};
 
-use crate::statements::{Statements, ddl, full_name, sql};
+use crate::statements::{self, Statements};
 
 const OLDEST_VERSION: u32 = 12_00_00;
 /// Half of the gigabyte that a value and a message may have.
@@ -29,6 +29,11 @@ impl Dialect for Postgres {
 
     const NAME: &str = "PostgreSQL";
     const SCHEMES: &[&str] = &["postgres", "postgresql"];
+    const QUOTE: &str = "\"";
+
+    fn ddl(schema: Option<&str>, table: &str) -> String {
+        statements::ddl(schema, table)
+    }
 
     fn is_driver_option(name: &str) -> bool {
         const OPTIONS: &str = "application_name dbname host hostaddr options password port user \
@@ -60,18 +65,18 @@ impl Dialect for Postgres {
             return Err(StoreError::misconfigured("the store needs PostgreSQL 12 or later").into());
         }
         let (schema, table) = (settings.schema.as_deref(), settings.table.as_str());
-        let name = full_name(schema, table);
+        let name = full_name::<Self>(schema, table);
         let mut found = schema_of(db, &name).await?;
         if found.is_none() && settings.create_table {
             // One message is one transaction. Without the lock, IF NOT EXISTS fails in a race.
-            let ddl = ddl(schema, table);
+            let ddl = Self::ddl(schema, table);
             let create = format!("SELECT pg_advisory_xact_lock({DDL_LOCK}); {ddl}");
             db.execute(sql(create)).await?;
             found = schema_of(db, &name).await?;
         }
         let missing = || StoreError::misconfigured(format!("the table {name} does not exist"));
         // With the schema spelt out, a handler's `SET search_path` cannot redirect a statement.
-        let table = full_name(Some(&found.ok_or_else(missing)?), table);
+        let table = full_name::<Self>(Some(&found.ok_or_else(missing)?), table);
         let statements = Statements::new(&table);
         Ok(Self { table, statements })
     }

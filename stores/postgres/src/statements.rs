@@ -1,6 +1,9 @@
 //! The SQL on one table. A record's parameters come in the order of its columns.
 
-use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
+use idempot_sqlx_common::{full_name, sql};
+use sqlx::SqlStr;
+
+use crate::dialect::Postgres;
 
 /// Unlike `now()`, it moves on inside a transaction.
 const NOW: &str = "statement_timestamp()";
@@ -73,8 +76,8 @@ impl Statements {
 }
 
 pub(crate) fn ddl(schema: Option<&str>, table: &str) -> String {
-    let index = quote(&format!("{table}_expires_at"));
-    let table = full_name(schema, table);
+    let index = full_name::<Postgres>(None, &format!("{table}_expires_at"));
+    let table = full_name::<Postgres>(schema, table);
     format!(
         "CREATE TABLE IF NOT EXISTS {table} (
     id          bytea       PRIMARY KEY,
@@ -87,20 +90,4 @@ pub(crate) fn ddl(schema: Option<&str>, table: &str) -> String {
 CREATE INDEX IF NOT EXISTS {index} ON {table} (expires_at);
 "
     )
-}
-
-pub(crate) fn full_name(schema: Option<&str>, table: &str) -> String {
-    match schema {
-        Some(schema) => format!("{}.{}", quote(schema), quote(table)),
-        None => quote(table),
-    }
-}
-
-fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-/// For text that holds nothing but our own SQL, quoted names and numbers. Cheap to clone.
-pub(crate) fn sql(text: String) -> SqlStr {
-    AssertSqlSafe(text.as_str()).into_sql_str()
 }

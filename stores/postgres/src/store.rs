@@ -1,12 +1,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use idempot_sqlx_common::{Settings, SqlStore, check_names, forward_store};
+use idempot_sqlx_common::{Settings, SqlStore, checked_ddl, forward_store};
 use idempot_store::Result;
 use sqlx::PgPool;
 
 use crate::dialect::Postgres;
-use crate::statements;
 
 /// Keeps records in a PostgreSQL table. Clones share the connections.
 ///
@@ -33,10 +32,14 @@ impl PostgresStore {
         }
     }
 
-    /// The statements that create the table and its index, for the app's own migrations.
-    pub fn ddl(schema: Option<&str>, table: &str) -> Result<String> {
-        check_names(schema, table)?;
-        Ok(statements::ddl(schema, table))
+    /// The script that creates a table of this name and its index, for apps that run migrations.
+    pub fn ddl(table: &str) -> Result<String> {
+        checked_ddl::<Postgres>(None, table)
+    }
+
+    /// [`ddl`](Self::ddl) for a table in another schema than the connection's.
+    pub fn ddl_in_schema(schema: &str, table: &str) -> Result<String> {
+        checked_ddl::<Postgres>(Some(schema), table)
     }
 }
 

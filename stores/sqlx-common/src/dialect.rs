@@ -37,6 +37,11 @@ pub trait Dialect: Sized + Send + Sync + 'static {
     const NAME: &str;
     /// The URL schemes that it answers to.
     const SCHEMES: &[&str];
+    /// What a name is quoted with.
+    const QUOTE: &str;
+
+    /// The script that creates the table and its index.
+    fn ddl(schema: Option<&str>, table: &str) -> String;
 
     /// Whether the driver acts on this query parameter.
     fn is_driver_option(name: &str) -> bool;

@@ -37,6 +37,11 @@ impl Failure {
         StoreError::unavailable(format!("{} did not answer in time", D::NAME)).into()
     }
 
+    /// The task that did the work has panicked, or its runtime is shutting down.
+    pub(crate) fn cut_short<D: Dialect>() -> Self {
+        StoreError::unavailable(format!("{}: the call was cut short", D::NAME)).into()
+    }
+
     pub(crate) fn is_conflict<D: Dialect>(&self) -> bool {
         match self {
             Self::Raced => true,

@@ -37,6 +37,14 @@ macro_rules! forward_store {
                     self.0.delete(owner).await
                 }
 
+                async fn claim_many(&self, writes: &[Write]) -> Result<Vec<Claim>> {
+                    self.0.claim_many(writes).await
+                }
+
+                async fn get_many(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
+                    self.0.get_many(ids).await
+                }
+
                 async fn purge_expired(&self, limit: usize) -> Result<usize> {
                     self.0.purge_expired(limit).await
                 }

@@ -1,6 +1,6 @@
 //! What `idempot-postgres` and `idempot-mysql` share: everything but the SQL.
 //!
-//! This crate is an implementation detail of those two and makes no promise of stability.
+//! This crate is not API: any release may change it, and those two pin its exact version.
 
 mod dialect;
 mod failure;
@@ -9,9 +9,11 @@ mod own_pool;
 mod pool;
 mod settings;
 mod store;
+mod text;
 mod transaction;
 
 pub use crate::dialect::{Dialect, Mark, Row, record};
 pub use crate::failure::{Failure, Outcome};
-pub use crate::settings::{Settings, check_names};
+pub use crate::settings::Settings;
 pub use crate::store::SqlStore;
+pub use crate::text::{checked_ddl, full_name, sql};

@@ -45,7 +45,7 @@ impl<D: Dialect> OwnPool<D> {
     }
 
     pub(crate) async fn acquire(self: &Arc<Self>) -> Outcome<OwnConnection<D>> {
-        let closed = || StoreError::unavailable(format!("the {} store is closed", D::NAME));
+        let closed = || StoreError::misconfigured(format!("the {} store is closed", D::NAME));
         let place = self.places.clone().acquire_owned().await;
         let place = place.map_err(|_| closed())?;
         let pool = self.clone();
@@ -63,7 +63,7 @@ impl<D: Dialect> OwnPool<D> {
                 unwanted.release();
             }
         });
-        receiver.await.map_err(|_| closed())?
+        receiver.await.map_err(|_| Failure::cut_short::<D>())?
     }
 
     pub(crate) fn forget_idle(&self) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use idempot_store::{Result, StoreError};
+use idempot_store::Result;
 use sqlx::pool::PoolConnection;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -107,8 +107,7 @@ impl<D: Dialect> Pool<D> {
             }
             let _ = sender.send(outcome);
         });
-        let cut_short = |_| StoreError::unavailable(format!("{}: the call was cut short", D::NAME));
-        receiver.await.map_err(cut_short)?
+        receiver.await.map_err(|_| Failure::cut_short::<D>())?
     }
 }
 
@@ -138,7 +137,8 @@ impl<D: Dialect> Checkout<D> {
         match self {
             Self::Own(own) => own.release(),
             Self::App(mut app) => {
-                // What dropping it does, with a time-out on the ping.
+                // What dropping it does, with a time-out on the ping. The method is hidden in sqlx's
+                // docs, but nothing else keeps a silent connection from holding its place.
                 if let Some(mut connection) = app.0.take() {
                     tokio::spawn(timeout(GRACE, connection.return_to_pool()));
                 }

@@ -5,12 +5,10 @@ use idempot_store::{Result, StoreError};
 use url::{Position, Url};
 
 use crate::Dialect;
+use crate::text::check_names;
 
 const DEFAULT_MAX_CONNECTIONS: u32 = 10;
 const MOST_CONNECTIONS: u32 = 10_000;
-/// PostgreSQL cuts names at 63 bytes, and the index adds `_expires_at` to the table's.
-const LONGEST_TABLE: usize = 52;
-const LONGEST_SCHEMA: usize = 63;
 
 /// What a builder or a URL's own parameters set.
 #[derive(Clone, Debug)]
@@ -43,21 +41,6 @@ impl Settings {
         }
         check_names(self.schema.as_deref(), &self.table)
     }
-}
-
-/// Refuses a name that the server would cut short, or that could be more than a name.
-pub fn check_names(schema: Option<&str>, table: &str) -> Result<()> {
-    let check = |what: &str, name: &str, longest: usize| {
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if (1..=longest).contains(&name.len()) && name.bytes().all(plain) {
-            return Ok(());
-        }
-        Err(StoreError::misconfigured(format!(
-            "the {what} name must be 1 to {longest} ASCII letters, digits, `_` or `-`"
-        )))
-    };
-    check("table", table, LONGEST_TABLE)?;
-    schema.map_or(Ok(()), |schema| check("schema", schema, LONGEST_SCHEMA))
 }
 
 /// A URL, split into the driver's part and the store's.

@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use crate::{Dialect, Failure, Mark, Outcome};
 
 /// sqlx has to know of the transaction, so that `begin` in a handler makes a savepoint. Its own
 /// `Transaction` will not do: that cannot own a connection of ours, nor close one of the app's.
+/// The trait is outside sqlx's promise of stability, so only this file names it.
 type Manager<D> = <<D as Dialect>::Database as Database>::TransactionManager;
 
 pub(crate) struct SqlTransaction<D: Dialect> {
@@ -134,6 +136,12 @@ async fn after_handler<D: Dialect, T>(
 /// Inside a savepoint that a handler has leaked, sqlx would end the savepoint and nothing more.
 fn is_outermost<D: Dialect>(connection: &D::Connection) -> bool {
     Manager::<D>::get_transaction_depth(connection) == 1
+}
+
+impl<D: Dialect> fmt::Debug for SqlTransaction<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqlTransaction").finish_non_exhaustive()
+    }
 }
 
 #[async_trait]

@@ -53,7 +53,7 @@ pub async fn unsafe_sessions_and_tables_are_refused(site: &Site) {
         assert_fails(builder.build().await, Misconfigured, cause);
     }
 
-    let ddl = MySqlStore::ddl(Some(&site.schema), "idempot_records").unwrap();
+    let ddl = MySqlStore::ddl_in_schema(&site.schema, "idempot_records").unwrap();
     site.run(&ddl.replace("InnoDB", "MyISAM")).await;
     assert_fails(
         site.connect(&site.server, &[]).await,

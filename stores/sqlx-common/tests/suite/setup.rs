@@ -30,7 +30,7 @@ pub async fn a_migrated_table_needs_no_right_to_create(site: &Site) {
         .await;
     assert_fails(missing, Misconfigured, "does not exist");
 
-    site.run(&TestStore::ddl(Some(&site.schema), "idempot_records").unwrap())
+    site.run(&TestStore::ddl_in_schema(&site.schema, "idempot_records").unwrap())
         .await;
     site.run(backend::CREATE_USER).await;
     site.run("GRANT SELECT, INSERT, UPDATE ON $s.idempot_records TO $s")
@@ -83,7 +83,12 @@ pub async fn names_are_quoted_or_refused(site: &Site) {
             let store = site.connect(&site.server, &[(option, name)]).await;
             assert_fails(store, Misconfigured, &format!("the {option} name"));
         }
-        assert_fails(TestStore::ddl(None, name), Misconfigured, "table name");
+        assert_fails(TestStore::ddl(name), Misconfigured, "table name");
+        assert_fails(
+            TestStore::ddl_in_schema(name, "keys"),
+            Misconfigured,
+            "schema name",
+        );
     }
     let store = site
         .connect(&site.server, &[("schema", "no_such_schema")])
@@ -172,7 +177,7 @@ pub async fn a_table_of_another_shape_is_refused(site: &Site) {
     let store = site.connect(&site.server, &[("table", "ledger")]).await;
     assert_fails(store, Misconfigured, "olumn");
 
-    let ddl = TestStore::ddl(Some(&site.schema), "keyless").unwrap();
+    let ddl = TestStore::ddl_in_schema(&site.schema, "keyless").unwrap();
     site.run(&ddl.replace("PRIMARY KEY", "")).await;
     let store = site.connect(&site.server, &[("table", "keyless")]).await;
     assert_fails(store, Misconfigured, backend::NO_PRIMARY_KEY);
@@ -224,7 +229,7 @@ pub async fn close_spares_only_the_apps_pool(site: &Site) {
     store.close().await.unwrap();
     let read = store.get(RecordId::random()).await;
     match site.pooling {
-        Pooling::Own => drop(assert_fails(read, Unavailable, "closed")),
+        Pooling::Own => drop(assert_fails(read, Misconfigured, "closed")),
         Pooling::App => assert_eq!(read.unwrap(), None),
     }
 }
