@@ -1,9 +1,9 @@
 //! The query endpoint of Cloudflare's API, which the proxy Worker speaks too.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use idempot_store::{Result, StoreError};
+use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode};
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,8 @@ struct Outcome {
 }
 
 pub(crate) struct Api {
-    client: Client,
+    /// `None` once the store is closed.
+    client: Mutex<Option<Client>>,
     target: Url,
     token: String,
     paused_until: Mutex<Instant>,
@@ -65,11 +66,16 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn new(client: Client, target: Url, token: String) -> Self {
         Self {
-            client,
+            client: Mutex::new(Some(client)),
             target,
             token,
             paused_until: Mutex::new(Instant::now()),
         }
+    }
+
+    /// Dropping the last clone of a client closes its connections, so the app's own stay open.
+    pub(crate) fn close(&self) {
+        self.client.lock().take();
     }
 
     /// Runs the queries in one request, and returns the rows of each.
@@ -94,7 +100,9 @@ impl Api {
     }
 
     async fn post(&self, batch: &[Query<'_>]) -> Result<Response> {
-        let pause = self.paused_until().duration_since(Instant::now());
+        let closed = || StoreError::misconfigured("the D1 store is closed");
+        let client = self.client.lock().clone().ok_or_else(closed)?;
+        let pause = self.paused_until.lock().duration_since(Instant::now());
         if !pause.is_zero() {
             return Err(StoreError::unavailable(format!(
                 "D1 is limiting the rate of calls for another {pause:.0?}"
@@ -103,21 +111,18 @@ impl Api {
         let body = serde_json::to_vec(&Request { batch }).map_err(|error| {
             StoreError::misconfigured("could not encode a query for D1").with_source(error)
         })?;
-        let request = (self.client.post(self.target.clone()))
+        let request = client
+            .post(self.target.clone())
             .bearer_auth(&self.token)
             .header(CONTENT_TYPE, "application/json")
             .timeout(TIMEOUT)
             .body(body);
         let response = request.send().await.map_err(unanswered)?;
         if let Some(pause) = pause_asked(&response) {
-            let mut until = self.paused_until();
+            let mut until = self.paused_until.lock();
             *until = (*until).max(Instant::now() + pause.min(LONGEST_PAUSE));
         }
         Ok(response)
-    }
-
-    fn paused_until(&self) -> MutexGuard<'_, Instant> {
-        (self.paused_until.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -10,10 +10,10 @@
 mod api;
 mod builder;
 mod client;
-mod config;
 mod error;
 mod row;
 mod store;
+mod url;
 
 pub use reqwest;
 

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, slice};
 
 use idempot_sqlite_statements::{Encoding, Statements};
@@ -6,12 +7,10 @@ use idempot_store::{
     Claim, Fence, Owner, Purger, Record, RecordId, Result, Store, StoreError, Ttl, Write,
     async_trait,
 };
-use reqwest::Client;
 
+use crate::D1StoreBuilder;
 use crate::api::{Api, Query};
-use crate::config::Config;
 use crate::row::{MAX_PAYLOAD, Row, check_size, decode, life_params, owner_params, write_params};
-use crate::{D1StoreBuilder, client};
 
 /// The most records in one request. Each may come back as 2 MB, in a Worker that has 128 MB.
 const BATCH: usize = 16;
@@ -33,15 +32,15 @@ impl D1Store {
     /// Connects through the proxy Worker, `d1://:TOKEN@WORKER_HOST`, or through Cloudflare's API,
     /// `d1://:TOKEN@ACCOUNT_ID/DATABASE_ID`, and creates the table if it is missing.
     ///
-    /// The query may set `table`, `create_table`, `tls` and `endpoint`.
+    /// The query may set `table`, `create_table`, `purge_interval`, `tls` and `endpoint`.
     pub async fn connect(url: &str) -> Result<Self> {
-        let config = Config::parse(url)?;
-        Self::start(client::for_target(&config.target)?, config).await
+        crate::url::parse(url)?.build().await
     }
 
-    /// Starts from the app's own client, and a URL as [`D1Store::connect`] takes it.
-    pub fn builder(client: Client, url: &str) -> D1StoreBuilder {
-        D1StoreBuilder::new(client, url)
+    /// Starts from the token and the `https://` URL to which queries are posted: the Worker's, or
+    /// the API's, which ends in `/accounts/ACCOUNT_ID/d1/database/DATABASE_ID/query`.
+    pub fn builder(query_url: impl Into<String>, token: impl Into<String>) -> D1StoreBuilder {
+        D1StoreBuilder::new(query_url.into(), token.into())
     }
 
     /// The script that creates a table of this name and its index, for apps that run migrations.
@@ -49,18 +48,17 @@ impl D1Store {
         Ok(Statements::new(table, Encoding::Text)?.ddl())
     }
 
-    pub(crate) async fn start(client: Client, config: Config) -> Result<Self> {
-        if config.purge_interval.is_zero() {
-            return Err(StoreError::misconfigured("`purge_interval` must not be 0"));
-        }
-        let database = Arc::new(Database {
-            sql: Statements::new(&config.table, Encoding::Text)?,
-            table: config.table,
-            api: Api::new(client, config.target, config.token),
-        });
-        database.set_up(config.create_table).await?;
+    pub(crate) async fn start(
+        api: Api,
+        table: String,
+        create_table: bool,
+        purge_interval: Duration,
+    ) -> Result<Self> {
+        let sql = Statements::new(&table, Encoding::Text)?;
+        let database = Arc::new(Database { api, table, sql });
+        database.set_up(create_table).await?;
         let purging = database.clone();
-        let purger = Purger::spawn(config.purge_interval, move |limit| {
+        let purger = Purger::spawn(purge_interval, move |limit| {
             let database = purging.clone();
             async move { database.purge(limit).await }
         });
@@ -209,6 +207,7 @@ impl Store for D1Store {
 
     async fn close(&self) -> Result<()> {
         self.purger.stop();
+        self.database.api.close();
         Ok(())
     }
 

@@ -19,7 +19,6 @@ mod store;
 mod table;
 mod url;
 
-pub use aws_config;
 pub use aws_sdk_dynamodb;
 
 pub use crate::builder::DynamoDbStoreBuilder;

@@ -16,6 +16,7 @@ const MAX_PREFIX: usize = 250 - 64;
 const ITEM_OVERHEAD: usize = 1024;
 
 /// The settings of a [`MemcachedStore`].
+#[derive(Clone)]
 #[must_use]
 pub struct MemcachedStoreBuilder {
     connector: Connector,

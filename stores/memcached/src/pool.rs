@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use async_memcached::Client;
 use futures_util::future::BoxFuture;
 use idempot_store::{Result, StoreError};
@@ -8,7 +10,7 @@ use crate::connection::Connection;
 use crate::error::classify;
 
 pub(crate) type Connector =
-    Box<dyn Fn() -> BoxFuture<'static, Result<Client, async_memcached::Error>> + Send + Sync>;
+    Arc<dyn Fn() -> BoxFuture<'static, Result<Client, async_memcached::Error>> + Send + Sync>;
 
 /// Connections, opened on demand and lent to one call at a time.
 pub(crate) struct Pool {
@@ -29,7 +31,7 @@ impl Pool {
     /// Lends a connection, which goes back to the pool only through [`Loan::settle`]. So the
     /// connection of a dropped call is closed, with whatever reply is on its way.
     pub(crate) async fn lend(&self) -> Result<(Connection, Loan<'_>)> {
-        let closed = |_| StoreError::unavailable("the Memcached store is closed");
+        let closed = |_| StoreError::misconfigured("the Memcached store is closed");
         let slot = self.slots.acquire().await.map_err(closed)?;
         let idle = self.idle.lock().pop();
         let connection = match idle {

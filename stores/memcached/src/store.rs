@@ -42,7 +42,7 @@ impl MemcachedStore {
     where
         F: Future<Output = Result<Client, async_memcached::Error>> + Send + 'static,
     {
-        MemcachedStoreBuilder::new(Box::new(move || Box::pin(connect())))
+        MemcachedStoreBuilder::new(Arc::new(move || Box::pin(connect())))
     }
 
     fn key(&self, id: RecordId) -> String {

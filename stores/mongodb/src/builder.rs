@@ -38,7 +38,8 @@ impl MongoDbStoreBuilder {
     }
 
     /// Whether to create the TTL index, through which the server frees expired records. On by
-    /// default; apps that run their own migrations use [`MongoDbStore::ttl_index`] there.
+    /// default. An app's own migration makes it with
+    /// `createIndex({ expires_at: 1 }, { expireAfterSeconds: 0 })`.
     pub fn create_index(mut self, create: bool) -> Self {
         self.create_index = create;
         self
@@ -63,7 +64,7 @@ impl MongoDbStoreBuilder {
 
         store.get(RecordId::random()).await?;
         if self.create_index {
-            let index = MongoDbStore::ttl_index();
+            let index = ttl_index();
             let creation = store.run(|records| async move { records.create_index(index).await });
             creation.await?;
         }
@@ -71,15 +72,12 @@ impl MongoDbStoreBuilder {
     }
 }
 
-impl MongoDbStore {
-    /// The index that makes the server free expired records.
-    pub fn ttl_index() -> IndexModel {
-        let options = IndexOptions::builder().expire_after(Duration::ZERO).build();
-        IndexModel::builder()
-            .keys(doc! { "expires_at": 1 })
-            .options(options)
-            .build()
-    }
+fn ttl_index() -> IndexModel {
+    let options = IndexOptions::builder().expire_after(Duration::ZERO).build();
+    IndexModel::builder()
+        .keys(doc! { "expires_at": 1 })
+        .options(options)
+        .build()
 }
 
 impl fmt::Debug for MongoDbStoreBuilder {

@@ -48,7 +48,7 @@ pub(crate) fn classify(error: Error) -> StoreError {
         | ErrorKind::ServerSelection { .. } => {
             StoreError::unavailable("cannot reach MongoDB's primary")
         }
-        ErrorKind::Shutdown => StoreError::unavailable("the MongoDB client is closed"),
+        ErrorKind::Shutdown => StoreError::misconfigured("the MongoDB client is closed"),
         ErrorKind::Authentication { .. } => {
             StoreError::misconfigured("MongoDB refuses the user name or the password")
         }

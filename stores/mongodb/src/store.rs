@@ -65,7 +65,8 @@ impl MongoDbStore {
         F: Future<Output = mongodb::error::Result<T>> + Send + 'static,
     {
         let permit = self.calls.clone().acquire_owned().await;
-        let permit = permit.map_err(|_| StoreError::unavailable("the MongoDB store is closed"))?;
+        let permit =
+            permit.map_err(|_| StoreError::misconfigured("the MongoDB store is closed"))?;
         let call = call(self.collection.clone());
         let task = tokio::spawn(async move {
             let _permit = permit;

@@ -1,4 +1,6 @@
-//! The SQL that idempot's SQLite and Cloudflare D1 stores share. Apps use those stores, not this.
+//! The SQL that idempot's SQLite and Cloudflare D1 stores share.
+//!
+//! This crate is not API: any release may change it, and those two pin its exact version.
 //!
 //! Every statement on one record takes a prefix of the same parameters:
 //!

@@ -35,6 +35,10 @@ impl Location {
 
         let mut options = Options::default();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            let duration = || {
+                let problem = format!("takes a `{name}` with a unit, such as `5s`");
+                humantime::parse_duration(&value).map_err(|_| wrong(&problem))
+            };
             match (&*name, &*value) {
                 ("mode", "rwc") => location.create = true,
                 ("mode", "rw") => location.create = false,
@@ -49,14 +53,12 @@ impl Location {
                         .parse()
                         .map_err(|_| wrong("takes `create_table=true` or `false`"))?;
                 }
-                ("busy_timeout", _) => {
-                    options.busy_timeout = humantime::parse_duration(&value)
-                        .map_err(|_| wrong("takes a `busy_timeout` with a unit, such as `5s`"))?;
-                }
+                ("busy_timeout", _) => options.busy_timeout = duration()?,
+                ("purge_interval", _) => options.purge_interval = duration()?,
                 _ => {
                     return Err(wrong(&format!(
                         "has the unknown option {name:?}; \
-                         it takes `table`, `create_table`, `busy_timeout` and `mode`"
+                         it takes `table`, `create_table`, `busy_timeout`, `purge_interval` and `mode`"
                     )));
                 }
             }

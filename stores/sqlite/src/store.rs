@@ -31,7 +31,7 @@ impl SqliteStore {
     /// Opens a database such as `sqlite://keys.db`, `sqlite:///var/lib/app/keys.db` or
     /// `sqlite::memory:`, and creates the file and the table if they are missing.
     ///
-    /// The query may set `table`, `create_table`, `busy_timeout` and `mode`.
+    /// The query may set `table`, `create_table`, `busy_timeout`, `purge_interval` and `mode`.
     pub async fn connect(url: &str) -> Result<Self> {
         let (location, options) = Location::parse(url)?;
         Self::start(move || location.open(), options).await

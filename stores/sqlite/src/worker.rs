@@ -113,7 +113,7 @@ impl Worker {
 }
 
 fn closed() -> StoreError {
-    StoreError::unavailable("the SQLite store is closed")
+    StoreError::misconfigured("the SQLite store is closed")
 }
 
 /// Repeats the whole set-up while it meets a lock: when several processes switch a new file to WAL,

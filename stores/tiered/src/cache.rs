@@ -1,5 +1,6 @@
 //! Calls to the cache, none of which can fail or take long.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use idempot_store::{Owner, Record, Result, Store, Ttl, Write};
@@ -13,14 +14,14 @@ const PATIENCE: Duration = Duration::from_millis(50);
 const REST: Duration = Duration::from_secs(5);
 
 pub(crate) struct Cache {
-    pub(crate) store: Box<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     hung_at: Mutex<Option<Instant>>,
 }
 
 impl Cache {
-    pub(crate) fn new(store: impl Store) -> Self {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         Self {
-            store: Box::new(store),
+            store,
             hung_at: Mutex::new(None),
         }
     }

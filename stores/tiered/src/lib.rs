@@ -6,11 +6,15 @@
 //! use idempot_tiered::TieredStore;
 //!
 //! # let database = MemoryStore::new();
-//! let store = TieredStore::new(MemoryStore::new(), database).cache_life(Duration::from_secs(2));
+//! let store = TieredStore::builder(MemoryStore::new(), database)
+//!     .cache_life(Duration::from_secs(2))
+//!     .build();
 //! ```
 
+mod builder;
 mod cache;
 mod ledger;
 mod store;
 
+pub use crate::builder::TieredStoreBuilder;
 pub use crate::store::TieredStore;

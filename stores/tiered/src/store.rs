@@ -7,6 +7,7 @@ use idempot_store::{
     async_trait,
 };
 
+use crate::TieredStoreBuilder;
 use crate::cache::Cache;
 use crate::ledger::{Fact, Ledger, Note, Visit};
 
@@ -17,31 +18,24 @@ use crate::ledger::{Fact, Ledger, Note, Visit};
 /// or hangs costs speed only.
 ///
 /// A change made through this store shows at once. One made by another process shows when the
-/// copy lapses, after [`cache_life`](Self::cache_life) at most.
+/// copy lapses, after [`cache_life`](TieredStoreBuilder::cache_life) at most.
 #[derive(Clone)]
 pub struct TieredStore {
-    cache: Arc<Cache>,
-    source: Arc<dyn Store>,
-    ledger: Arc<Ledger>,
-    cache_life: Duration,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) source: Arc<dyn Store>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) cache_life: Duration,
 }
 
 impl TieredStore {
     /// Puts `cache` in front of `source`.
     pub fn new(cache: impl Store, source: impl Store) -> Self {
-        Self {
-            cache: Arc::new(Cache::new(cache)),
-            source: Arc::new(source),
-            ledger: Arc::new(Ledger::new()),
-            cache_life: Duration::from_secs(5),
-        }
+        Self::builder(cache, source).build()
     }
 
-    /// How long a copy is served without asking the source. The default is 5 seconds.
-    #[must_use]
-    pub fn cache_life(mut self, cache_life: Duration) -> Self {
-        self.cache_life = cache_life;
-        self
+    /// [`new`](Self::new), with settings.
+    pub fn builder(cache: impl Store, source: impl Store) -> TieredStoreBuilder {
+        TieredStoreBuilder::new(cache, source)
     }
 
     /// The finished record, if it can be had without a claim at the source.

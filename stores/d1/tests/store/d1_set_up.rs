@@ -4,7 +4,7 @@ use idempot_d1::D1Store;
 use idempot_store::{Claim, ErrorKind, Store};
 use url::Url;
 
-use crate::{API, PROXY, assert_error, fresh, trusting_client, variable};
+use crate::{API, PROXY, assert_error, builder, fresh, variable};
 
 #[tokio::test]
 #[ignore = "needs a server: use tests/run"]
@@ -49,9 +49,6 @@ async fn a_private_authority_is_trusted_only_by_the_apps_own_client() {
     let error = D1Store::connect(&url).await.unwrap_err();
     assert_error(&error, ErrorKind::Misconfigured, "certificate");
 
-    let store = D1Store::builder(trusting_client(), &url)
-        .build()
-        .await
-        .unwrap();
+    let store = builder(&url.parse().unwrap()).build().await.unwrap();
     assert_eq!(store.claim(&fresh(10)).await.unwrap(), Claim::Owned);
 }

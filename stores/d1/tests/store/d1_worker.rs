@@ -27,7 +27,7 @@ impl Worker {
     }
 
     fn builder(&self) -> D1StoreBuilder {
-        D1Store::builder(self.client.clone(), self.url.as_str()).table(&self.table)
+        crate::builder(&self.url).table(&self.table)
     }
 
     fn token(&self) -> &str {

@@ -6,12 +6,13 @@ mod replies;
 
 use std::env;
 
-use idempot_d1::D1Store;
 use idempot_d1::reqwest::Client;
+use idempot_d1::{D1Store, D1StoreBuilder};
 use idempot_store::{ErrorKind, Owner, RecordId, State, StoreError, Token, Ttl, Write};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
+use url::Url;
 
 const API: &str = "IDEMPOT_TEST_D1_URL";
 const PROXY: &str = "IDEMPOT_TEST_D1_PROXY_URL";
@@ -52,6 +53,12 @@ fn trusting_client() -> Client {
     let mut roots = RootCertStore::empty();
     roots.add(authority.unwrap()).unwrap();
     client(roots)
+}
+
+/// For the local Worker's `d1://` URL, with the app's own client.
+fn builder(url: &Url) -> D1StoreBuilder {
+    let worker = format!("https://127.0.0.1:{}", url.port().unwrap());
+    D1Store::builder(worker, url.password().unwrap()).client(trusting_client())
 }
 
 fn fresh(payload_len: usize) -> Write {

@@ -24,7 +24,9 @@ struct Server {
 impl Server {
     async fn start() -> (Self, D1Store) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("d1://:hunter2@{}?tls=false", listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap();
+        // No purge may take a scripted reply, even where a test moves the clock.
+        let url = format!("d1://:hunter2@{address}?tls=false&purge_interval=1y");
         let server = Self::default();
         let serving = server.clone();
         tokio::spawn(async move {
@@ -33,7 +35,7 @@ impl Server {
             }
         });
         let store = D1Store::connect(&url).await.unwrap();
-        let builder = D1Store::builder(client(RootCertStore::empty()), &url);
+        let builder = D1Store::builder(&url, "hunter2").client(client(RootCertStore::empty()));
         assert!(!format!("{store:?} {builder:?}").contains("hunter2"));
         server.take_batches();
         (server, store)
@@ -85,7 +87,6 @@ fn failure(head: &str, message: &str) -> String {
 #[tokio::test]
 async fn nothing_is_sent_until_retry_after_has_passed() {
     let (server, store) = Server::start().await;
-    store.close().await.unwrap();
     let advance = async |seconds| {
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(seconds)).await;
@@ -173,5 +174,14 @@ async fn batches_are_split_by_count_and_by_size() {
 
     let error = store.claim_many(&[1, limit + 1].map(fresh)).await;
     assert_error(&error.unwrap_err(), ErrorKind::TooLarge, "1499250 bytes");
+    assert!(server.take_batches().is_empty());
+}
+
+#[tokio::test]
+async fn a_closed_store_sends_nothing() {
+    let (server, store) = Server::start().await;
+    store.clone().close().await.unwrap();
+    let error = store.get(RecordId::random()).await.unwrap_err();
+    assert_error(&error, ErrorKind::Misconfigured, "closed");
     assert!(server.take_batches().is_empty());
 }

@@ -145,6 +145,7 @@ async fn memcached_connections_are_bounded_and_reused() {
 
     store.close().await.unwrap();
     let error = store.get(RecordId::random()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Misconfigured);
     assert!(error.to_string().contains("closed"));
 }
 

@@ -150,5 +150,6 @@ async fn mongodb_store_closes_and_prints_only_its_collection() {
         store.close().await.unwrap();
     }
     let error = store.get(RecordId::random()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Misconfigured);
     assert!(error.to_string().contains("closed"));
 }

@@ -22,7 +22,7 @@ async fn a_record_survives_closing_and_opening() {
     store.close().await.unwrap();
     assert!(!database.path().with_extension("db-wal").exists());
     let refused = store.claim(&fresh()).await.unwrap_err();
-    assert_eq!(refused.kind(), ErrorKind::Unavailable);
+    assert_misconfigured(refused, "closed");
 
     assert_eq!(database.number("SELECT count(*) FROM \"order\""), 1);
     let store = database.store("?mode=rw&table=order").await;
@@ -42,6 +42,7 @@ async fn a_wrong_url_is_named() {
         (database.url("/no/such/folder"), "unable to open"),
         (database.url("?password=hunter2"), "\"password\""),
         (database.url("?busy_timeout=5"), "with a unit"),
+        (database.url("?purge_interval=0s"), "must not be 0"),
         (database.url("?create_table=no"), "create_table=true"),
         (database.url("?table=a%22;DROP"), "table name"),
     ] {

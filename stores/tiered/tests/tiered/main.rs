@@ -77,10 +77,12 @@ async fn replay(store: &TieredStore, id: RecordId) -> Option<Record> {
 #[tokio::test(start_paused = true)]
 async fn replays_spare_the_source_for_the_cache_life() {
     for (setting, life) in [(None, ms(5000)), (Some(ms(200)), ms(200))] {
-        let (mut store, _, source) = tiers();
+        let source = Faulty::default();
+        let mut builder = TieredStore::builder(Faulty::default(), source.clone());
         if let Some(life) = setting {
-            store = store.cache_life(life);
+            builder = builder.cache_life(life);
         }
+        let store = builder.build();
         let result = complete(&store, HOUR).await;
         source.take_calls();
 
