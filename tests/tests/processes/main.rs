@@ -51,6 +51,8 @@ macro_rules! on_servers {
 mod leases;
 mod races;
 mod records;
+#[cfg(feature = "axum")]
+mod released;
 mod site;
 #[cfg(feature = "sql")]
 mod transactions;

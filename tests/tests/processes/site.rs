@@ -29,6 +29,11 @@ const STORES: [&str; 13] = [
 /// One test at a time has a store: on an emulator, a race would hold up another test's renewals.
 static TURNS: [Mutex<()>; STORES.len()] = [const { Mutex::const_new(()) }; STORES.len()];
 
+pub fn server_url(name: &str) -> String {
+    let variable = format!("IDEMPOT_TEST_{}_URL", name.to_uppercase());
+    env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"))
+}
+
 pub struct Site {
     pub url: String,
     nth: usize,
@@ -40,15 +45,11 @@ impl Site {
     pub async fn open(store: &str) -> Self {
         let nth = STORES.iter().position(|&name| name == store).unwrap();
         let folder = TempDir::new().unwrap();
-        let server = |name: &str| {
-            let variable = format!("IDEMPOT_TEST_{}_URL", name.to_uppercase());
-            env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"))
-        };
         let url = match store {
             "sqlite" => format!("sqlite://{}/keys.db", folder.path().display()),
-            "tiered_redis" => format!("tiered+{}", server("redis")),
-            "d1" => server("d1_proxy"),
-            _ => server(store),
+            "tiered_redis" => format!("tiered+{}", server_url("redis")),
+            "d1" => server_url("d1_proxy"),
+            _ => server_url(store),
         };
         Self {
             url,
