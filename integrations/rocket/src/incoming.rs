@@ -5,12 +5,10 @@ use std::fmt;
 
 use idempot::__private::LazyRoute;
 use idempot::Idempot;
-use idempot::http::{HeaderValue, Response as OwnResponse, Uri};
+use idempot::http::{HeaderValue, Response as OwnResponse};
 use idempot::integration::{Answer, Bytes, Call, Context, Finishing, RequestHead, Running};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rocket::futures::future::BoxFuture;
 use rocket::http::Status;
-use rocket::http::uri::Origin;
 use rocket::request::{self, FromRequest};
 use rocket::response::{self, Responder};
 use rocket::{Ignite, Request, Response, Rocket, Sentinel};
@@ -85,37 +83,8 @@ fn head(request: &Request<'_>) -> Option<RequestHead> {
         }
     }
     let method = request.method().as_str().parse().ok()?;
-    Some(RequestHead::new(method, routed(request.uri())?, headers))
-}
-
-const NOT_IN_SEGMENT: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'#')
-    .add(b'%')
-    .add(b'/')
-    .add(b'<')
-    .add(b'>')
-    .add(b'?')
-    .add(b'`')
-    .add(b'{')
-    .add(b'}');
-
-/// The path as the router sees it. `/hook`, `//hook/` and `/%68ook` reach one handler with the
-/// same parameters, so they are one request.
-fn routed(origin: &Origin<'_>) -> Option<Uri> {
-    let mut uri = String::with_capacity(origin.path().len());
-    for segment in origin.path().segments() {
-        uri.push('/');
-        uri.extend(utf8_percent_encode(segment, NOT_IN_SEGMENT));
-    }
-    if uri.is_empty() {
-        uri.push('/');
-    }
-    if let Some(query) = origin.query() {
-        uri.extend(["?", query.as_str()]);
-    }
-    uri.try_into().ok()
+    let uri = request.uri().to_string().try_into().ok()?;
+    Some(RequestHead::new(method, uri, headers))
 }
 
 /// Rocket gives each request a task of its own, so a client that leaves does not drop this future.

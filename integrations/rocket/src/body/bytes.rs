@@ -14,11 +14,11 @@ use rocket::{Data, Request};
 
 use super::{BodyRecord, IdempotentBody};
 
-fn limit(request: &Request<'_>, name: &str, default: ByteUnit) -> ByteUnit {
+pub(super) fn limit(request: &Request<'_>, name: &str, default: ByteUnit) -> ByteUnit {
     request.limits().get(name).unwrap_or(default)
 }
 
-fn text(Capped { value, n }: Capped<Vec<u8>>) -> io::Result<Capped<String>> {
+pub(super) fn text(Capped { value, n }: Capped<Vec<u8>>) -> io::Result<Capped<String>> {
     match String::from_utf8(value) {
         Ok(text) => Ok(Capped::new(text, n)),
         Err(error) => Err(io::Error::new(ErrorKind::InvalidData, error.utf8_error())),

@@ -1,14 +1,12 @@
-//! Lets a long part of a multipart form count, by hashing it once its field has read it.
+//! Lets a long part of a multipart form count, by handing it over once its field has read it.
 
-use std::io;
 use std::ops::{Deref, DerefMut};
-use std::pin::pin;
 
+use rocket::Request;
 use rocket::form::{self, DataField, FromFormField, ValueField};
 use rocket::fs::TempFile;
-use rocket::tokio::io::{AsyncBufRead, AsyncBufReadExt};
-use sha2::{Digest, Sha256};
 
+use super::part::Content;
 use crate::slot;
 
 /// A form field whose whole content is compared: a `TempFile`, `String`, `&str` or `&[u8]`.
@@ -27,13 +25,19 @@ use crate::slot;
 ///     receipts: Vec<Compared<TempFile<'r>>>,
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Compared<T>(pub T);
 
 impl<T> Compared<T> {
     /// The field's value.
     pub fn into_inner(self) -> T {
         self.0
+    }
+}
+
+impl<T> From<T> for Compared<T> {
+    fn from(value: T) -> Self {
+        Self(value)
     }
 }
 
@@ -51,25 +55,19 @@ impl<T> DerefMut for Compared<T> {
     }
 }
 
-/// What a field leaves for the form's recorder.
-pub(super) struct Digested {
-    pub(super) digest: [u8; 32],
-    pub(super) len: usize,
+/// How far a [`Compared`] field has got with the part that the form's recorder waits for.
+pub(super) enum Reading {
+    Awaited,
+    /// The part is past rocket's limit for the field, or is not what the field takes.
+    Failed,
+    Done(Content),
 }
 
-async fn digest(content: impl AsyncBufRead) -> io::Result<Digested> {
-    let (mut content, mut hash, mut len) = (pin!(content), Sha256::new(), 0_usize);
-    loop {
-        let chunk = content.fill_buf().await?;
-        let read = chunk.len();
-        if read == 0 {
-            let digest = hash.finalize().into();
-            return Ok(Digested { digest, len });
-        }
-        hash.update(chunk);
-        len = len.saturating_add(read);
-        content.as_mut().consume(read);
-    }
+/// Awaits `push`, which gives one part to its field.
+pub(super) async fn watch(request: &Request<'_>, push: impl Future<Output = ()>) -> Reading {
+    slot::put(request, Reading::Awaited);
+    push.await;
+    slot::take(request).unwrap_or(Reading::Awaited)
 }
 
 macro_rules! fields {
@@ -82,8 +80,13 @@ macro_rules! fields {
 
             async fn from_data(field: DataField<'r, '_>) -> form::Result<'r, Self> {
                 let request = field.request;
+                // On a route that compares no body, nothing waits for a copy.
+                if slot::take::<Reading>(request).is_none() {
+                    return FromFormField::from_data(field).await.map(Self);
+                }
+                slot::put(request, Reading::Failed);
                 let $value: $inner = FromFormField::from_data(field).await?;
-                slot::put(request, digest($content).await?);
+                slot::put(request, Reading::Done($content));
                 Ok(Self($value))
             }
         }
@@ -91,8 +94,8 @@ macro_rules! fields {
 }
 
 fields! {
-    TempFile<'r>, |file| file.open().await?;
-    String, |text| text.as_bytes();
-    &'r str, |text| text.as_bytes();
-    &'r [u8], |bytes| bytes;
+    TempFile<'r>, |file| Content::of_upload(&file).await?;
+    String, |text| Content::InMemory(text.as_str().into());
+    &'r str, |text| Content::InMemory(text.into());
+    &'r [u8], |bytes| Content::InMemory(bytes.into());
 }

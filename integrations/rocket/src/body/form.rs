@@ -1,14 +1,18 @@
-//! Records a form's fields on their way from rocket's parser to the handler's type.
+//! `Form`: a URL-encoded one is read whole, and a multipart one is watched part by part.
 
-use idempot::integration::FormField;
-use rocket::data::{FromData, Outcome};
+use std::borrow::Cow;
+
+use rocket::data::{FromData, Limits, Outcome};
 use rocket::form::{self, DataField, Errors, Form, FromForm, Options, ValueField};
+use rocket::http::RawStr;
+use rocket::request::local_cache;
 use rocket::{Data, Request};
 
-use super::compared::Digested;
+use super::bytes::{limit, text};
+use super::compared::{self, Reading};
+use super::part::{Content, Part};
 use super::record::Seen;
 use super::{BodyRecord, IdempotentBody};
-use crate::slot;
 
 /// The most of a part that rocket shows without consuming it.
 const PEEK: usize = 512;
@@ -22,35 +26,67 @@ impl<'r, T: FromForm<'r>> IdempotentBody<'r> for Form<T> {
         data: Data<'r>,
         record: &mut BodyRecord,
     ) -> Outcome<'r, Self, Errors<'r>> {
-        match Form::<Recording<form::Result<'r, T>>>::from_data(request, data).await {
-            Outcome::Success(form) => {
-                let Recording { inner, seen } = form.into_inner();
-                record.0 = seen;
-                match inner {
-                    Ok(value) => Outcome::Success(value.into()),
-                    Err(errors) => Outcome::Error((errors.status(), errors)),
+        let parsed = if request.content_type().is_some_and(|kind| kind.is_form()) {
+            urlencoded::<T>(request, data, record).await
+        } else {
+            match Form::<Recording<form::Result<'r, T>>>::from_data(request, data).await {
+                Outcome::Success(form) => {
+                    let Recording { inner, seen } = form.into_inner();
+                    record.0 = seen;
+                    inner
                 }
+                Outcome::Error(error) => {
+                    record.0 = Seen::Broken;
+                    return Outcome::Error(error);
+                }
+                Outcome::Forward(forward) => return Outcome::Forward(forward),
             }
-            Outcome::Error(error) => {
-                record.0 = Seen::Broken;
-                Outcome::Error(error)
-            }
-            Outcome::Forward(forward) => Outcome::Forward(forward),
+        };
+        match parsed {
+            Ok(value) => Outcome::Success(value.into()),
+            Err(errors) => Outcome::Error((errors.status(), errors)),
         }
     }
 }
 
-/// It holds a `Result`, since a handler may take an invalid form, whose fields count too.
+/// The bytes count, as in other frameworks. Rocket's decoded fields have lost what is not UTF-8.
+async fn urlencoded<'r, T: FromForm<'r>>(
+    request: &'r Request<'_>,
+    data: Data<'r>,
+    record: &mut BodyRecord,
+) -> form::Result<'r, T> {
+    let limit = limit(request, "form", Limits::FORM);
+    let read = record.read(data, limit).await.and_then(text);
+    let source = read.map_err(form::Error::from)?;
+    if !source.is_complete() {
+        return Err(form::Error::from((None, Some(limit.as_u64()))).into());
+    }
+    let decoded = |text: &'r str| -> &'r str {
+        match RawStr::new(text).url_decode_lossy() {
+            Cow::Borrowed(text) => text,
+            Cow::Owned(text) => local_cache!(request, text),
+        }
+    };
+    let fields = Form::values(local_cache!(request, source.value)).map(|field| {
+        ValueField::from((decoded(field.name.source().as_str()), decoded(field.value)))
+    });
+    Form::<T>::parse_iter(fields)
+}
+
+/// It holds a `Result`, since a handler may take an invalid form, whose parts count too.
 struct Recording<T> {
     inner: T,
     seen: Seen,
 }
 
 impl<T> Recording<T> {
-    fn add(&mut self, field: FormField, len: usize) {
-        if let Seen::Fields(fields, total) = &mut self.seen {
-            fields.push(field);
-            *total = total.saturating_add(len);
+    /// `Err` is what becomes of the form, since this part cannot count.
+    fn add(&mut self, part: Result<Part, Seen>) {
+        if let Seen::Parts(parts) = &mut self.seen {
+            match part {
+                Ok(part) => parts.push(part),
+                Err(seen) => self.seen = seen,
+            }
         }
     }
 }
@@ -62,14 +98,17 @@ impl<'r, T: FromForm<'r>> FromForm<'r> for Recording<form::Result<'r, T>> {
     fn init(options: Options) -> Self::Context {
         Recording {
             inner: T::init(options),
-            seen: Seen::Fields(Vec::new(), 0),
+            seen: Seen::Parts(Vec::new()),
         }
     }
 
     fn push_value(context: &mut Self::Context, field: ValueField<'r>) {
-        let (name, value) = (field.name.source().as_str(), field.value);
-        let recorded = FormField::new(name.as_bytes(), None, None, value.as_bytes());
-        context.add(recorded, name.len() + value.len());
+        context.add(Ok(Part {
+            name: field.name.source().as_str().to_owned(),
+            file_name: None,
+            media_type: None,
+            content: Content::InMemory(field.value.into()),
+        }));
         T::push_value(&mut context.inner, field);
     }
 
@@ -77,28 +116,25 @@ impl<'r, T: FromForm<'r>> FromForm<'r> for Recording<form::Result<'r, T>> {
         let (request, name) = (field.request, field.name.source().as_str());
         let file_name = field
             .file_name
-            .map(|name| name.dangerous_unsafe_unsanitized_raw().as_bytes());
-        let media_type = field.content_type.to_string();
-        let mut content = field.data.peek(PEEK).await.to_vec();
-        let is_whole = content.len() < PEEK && field.data.peek_complete();
+            .map(|name| name.dangerous_unsafe_unsanitized_raw().as_str().to_owned());
+        let media_type = Some(field.content_type.to_string());
+        let peeked = field.data.peek(PEEK).await.to_vec();
+        let is_whole = peeked.len() < PEEK && field.data.peek_complete();
 
-        T::push_data(&mut context.inner, field).await;
-        let len = match slot::take(request) {
-            _ if is_whole => content.len(),
-            Some(Digested { digest, len }) => {
-                content.extend(digest);
-                len
-            }
-            None => {
-                if matches!(context.seen, Seen::Fields(..)) {
-                    context.seen = Seen::MissedPart(name.to_owned());
-                }
-                return;
-            }
+        let reading = compared::watch(request, T::push_data(&mut context.inner, field)).await;
+        let content = match reading {
+            Reading::Done(content) => Ok(content),
+            Reading::Failed if is_whole => Ok(Content::InMemory(peeked)),
+            Reading::Failed => Err(Seen::Broken),
+            Reading::Awaited if is_whole => Ok(Content::Glimpsed(peeked)),
+            Reading::Awaited => Err(Seen::MissedPart(name.to_owned())),
         };
-        let media_type = Some(media_type.as_bytes());
-        let recorded = FormField::new(name.as_bytes(), file_name, media_type, &content);
-        context.add(recorded, name.len().saturating_add(len));
+        context.add(content.map(|content| Part {
+            name: name.to_owned(),
+            file_name,
+            media_type,
+            content,
+        }));
     }
 
     fn push_error(context: &mut Self::Context, error: form::Error<'r>) {

@@ -3,12 +3,13 @@
 mod bytes;
 mod compared;
 mod form;
+mod part;
 mod record;
 
 use std::convert::Infallible;
 use std::fmt::Debug;
 
-use rocket::data::{ByteUnit, FromData, Outcome};
+use rocket::data::{FromData, Outcome};
 use rocket::{Data, Request};
 
 pub use self::compared::Compared;
@@ -76,7 +77,8 @@ impl<'r, T: IdempotentBody<'r>> IdempotentBody<'r> for Option<T> {
             Outcome::Error(_) => return Outcome::Success(None),
             Outcome::Forward((unread, _)) => unread,
         };
-        Unread::read(request, unread, record).await.map(|_| None)
+        record.drain(unread).await;
+        Outcome::Success(None)
     }
 }
 
@@ -101,9 +103,6 @@ impl<'r, T: IdempotentBody<'r, Error = E>, E> IdempotentBody<'r> for Result<T, E
 #[derive(Debug)]
 pub struct Unread;
 
-/// One byte past the default of `max_body`, so that a longer body is refused as too large.
-const UNREAD_LIMIT: ByteUnit = ByteUnit::Byte((16 << 20) + 1);
-
 #[rocket::async_trait]
 impl<'r> IdempotentBody<'r> for Unread {
     type Error = Infallible;
@@ -113,8 +112,7 @@ impl<'r> IdempotentBody<'r> for Unread {
         data: Data<'r>,
         record: &mut BodyRecord,
     ) -> Outcome<'r, Self, Infallible> {
-        // A failure is in the record.
-        let _ = record.read(data, UNREAD_LIMIT).await;
+        record.drain(data).await;
         Outcome::Success(Self)
     }
 }

@@ -76,3 +76,17 @@ async fn instrument_makes_a_span_for_a_run_and_none_for_a_replay() {
         ["above {shop, item}", "below {shop, item}"]
     );
 }
+
+#[idempotent]
+#[post("/conditional", data = "<text>")]
+async fn conditional(#[cfg(not(test))] missing: Missing, #[cfg(test)] text: String) -> String {
+    text
+}
+
+#[tokio::test]
+async fn an_argument_can_be_under_cfg() {
+    let server = Server::start(app(routes![conditional])).await;
+    let call = server.post("/conditional");
+    assert_eq!(call.clone().json("1").send().await.ran(200).text(), "1");
+    call.json("2").send().await.refused(422, "key-reused");
+}

@@ -1,6 +1,7 @@
 //! Each data guard acts as rocket's own does, and each body counts.
 
 use std::io;
+use std::time::Duration;
 
 use idempot_rocket::{BodyRecord, IdempotentBody, idempotent};
 use idempot_test_support::{Call, new_key};
@@ -11,6 +12,7 @@ use rocket::{Data, FromForm, Request, State, post, routes};
 use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use crate::server::{Runs, Server, Twins, app, bare, spied};
 
@@ -155,6 +157,13 @@ async fn every_guard_tells_a_retry_from_another_body() {
             "item=b&count=0",
         ),
         ("/maybe-form", FORM, "item=a", "item=%61", "item=b"),
+        (
+            "/form",
+            FORM,
+            "&%69tem=%E9=+%2B%&count=1",
+            "count=1&item=%e9%3D%20%2b%25",
+            "item=%E8=+%2B%&count=1",
+        ),
         ("/maybe-form", TEXT, "no form", "no form", "nor this"),
         ("/tried-form", FORM, "item=a", "item=a", "item=b"),
         ("/unread", JSON, order, reordered, longer),
@@ -173,7 +182,7 @@ async fn a_rejection_is_rockets_own_and_touches_no_key() {
     let (rocket, store) = spied(protected::routes());
     let twins = Twins::start(bare(plain::routes()), rocket).await;
     let (long, huge) = (vec![b'a'; 40_000], vec![b' '; (1 << 20) + 1]);
-    let cases: [(_, _, &[u8], _); 14] = [
+    let cases: [(_, _, &[u8], _); 15] = [
         ("/json", JSON, b"{oops", 400),
         ("/json", JSON, b"\"\xff\"", 400),
         ("/json", JSON, br#"{"item":1}"#, 422),
@@ -186,6 +195,7 @@ async fn a_rejection_is_rockets_own_and_touches_no_key() {
         ("/slice", TEXT, &long, 400),
         ("/form", FORM, b"item=a&count=0", 422),
         ("/form", FORM, &long, 413),
+        ("/form", FORM, b"item=\xff&count=1", 400),
         ("/form", TEXT, b"item=a&count=1", 415),
         ("/strict", FORM, b"item=a&count=1&unknown=1", 422),
     ];
@@ -298,7 +308,7 @@ impl<'r> IdempotentBody<'r> for Own {
         let bytes = data.open(1.kibibytes()).into_bytes().await.unwrap().value;
         let own = Self(bytes.len());
         if request.headers().contains("x-record") {
-            record.set_bytes(bytes);
+            record.set_body(bytes);
         }
         Outcome::Success(own)
     }
@@ -369,4 +379,27 @@ mod msgpack {
             .await
             .refused(422, "key-reused");
     }
+}
+
+#[tokio::test]
+async fn a_body_that_no_guard_reads_cannot_stall_for_ever() {
+    let server = Server::start(app(protected::routes())).await;
+    let mut stream = TcpStream::connect(server.address).await.unwrap();
+    let request = format!(
+        "POST /unread HTTP/1.1\r\nhost: test\r\nidempotency-key: {}\r\ncontent-length: 100\r\n\r\n{}",
+        new_key(),
+        "a".repeat(50),
+    );
+    stream.write_all(request.as_bytes()).await.unwrap();
+
+    tokio::time::pause();
+    let mut status = [0; 12];
+    // In short steps, since a paused clock leaps to the next timer while sockets are being read.
+    for _ in 0..600 {
+        if let Ok(read) = timeout(Duration::from_secs(1), stream.peek(&mut status)).await {
+            read.unwrap();
+            break;
+        }
+    }
+    assert_eq!(&status, b"HTTP/1.1 400");
 }

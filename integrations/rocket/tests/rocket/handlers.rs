@@ -140,12 +140,12 @@ async fn every_spelling_of_a_path_is_one_namespace() {
     let server = Server::start(app(routes![event])).await;
     let call = server.post("/hook/a/b").json(r#"{"id":"e1"}"#);
     let first = call.send().await.ran(200);
-    for target in ["/hook/a/b/", "//hook///a/b", "/%68ook/%61/b"] {
-        call.clone().target(target).send().await.replays(&first);
+    // As in other frameworks, a retry spells its path as the first request did.
+    for target in ["/hook/a/b/", "//hook///a/b", "/%68ook/%61/b", "/hook/a%2Fb"] {
+        let respelled = call.clone().target(target);
+        respelled.send().await.refused(422, "key-reused");
     }
-    // The handler can tell this one from the first, so it is no retry.
-    let slash = call.clone().target("/hook/a%2Fb");
-    slash.send().await.refused(422, "key-reused");
+    call.send().await.replays(&first);
     let odd = call.target("/hook/%00%5C%5E%7C%5B%C3%A9%3F%23%25%20");
     odd.send().await.ran(200);
 }

@@ -22,6 +22,7 @@ mod attributes;
 mod bodies;
 mod fairing;
 mod handlers;
+mod moving;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod responses;

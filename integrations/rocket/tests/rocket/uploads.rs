@@ -54,12 +54,12 @@ twins! {
     }
 }
 
-fn file(name: &str, media_type: &str, content: &[u8]) -> Vec<u8> {
+pub fn file(name: &str, media_type: &str, content: &[u8]) -> Vec<u8> {
     let head = format!("name=\"files\"; filename=\"{name}\"\r\nContent-Type: {media_type}\r\n\r\n");
     [head.as_bytes(), content].concat()
 }
 
-fn multipart(call: &Call, boundary: &str, parts: &[&[u8]]) -> Call {
+pub fn multipart(call: &Call, boundary: &str, parts: &[&[u8]]) -> Call {
     let opening = format!("--{boundary}\r\nContent-Disposition: form-data; ");
     let mut body: Vec<u8> = parts
         .iter()
@@ -71,7 +71,7 @@ fn multipart(call: &Call, boundary: &str, parts: &[&[u8]]) -> Call {
 }
 
 /// Contents of this length that differ in the last byte alone.
-fn ending_in(last: u8, len: usize) -> Vec<u8> {
+pub fn ending_in(last: u8, len: usize) -> Vec<u8> {
     [vec![b'x'; len - 1], vec![last]].concat()
 }
 
@@ -171,6 +171,14 @@ async fn a_form_that_breaks_off_is_refused_even_if_the_handler_would_take_it() {
     let call = server
         .post("/lenient")
         .body("multipart/form-data; boundary=B", cut);
+    call.send().await.refused(400, "body-invalid");
+}
+
+#[tokio::test]
+async fn a_file_past_rockets_limit_is_the_clients_fault() {
+    let server = Server::start(app(protected::routes())).await;
+    let huge = file("a.txt", "text/plain", &vec![b'x'; (1 << 20) + 1]);
+    let call = multipart(&server.post("/lenient"), "B", &[&huge]);
     call.send().await.refused(400, "body-invalid");
 }
 
