@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use actix_web::dev::Payload;
 use actix_web::error::PayloadError;
+use actix_web::http::Version;
 use actix_web::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
@@ -15,51 +16,51 @@ use idempot::integration::{Call, Tee};
 use crate::convert;
 use crate::decompress::decompress;
 
-/// `None` where the body does not count, and the payload is left as it is.
 #[derive(Debug)]
-pub(crate) struct BodyCopy(Option<Teed>);
-
-#[derive(Debug)]
-struct Teed {
+pub(crate) struct BodyCopy {
     tee: Tee<Source>,
-    /// Of a chunked body, only actix can tell that a middleware has kept it.
+    /// Of a chunked or compressed body, only actix can tell that a middleware has kept it.
     taken: bool,
 }
 
 impl BodyCopy {
     pub(crate) fn new(call: &Call, request: &HttpRequest, payload: &mut Payload) -> Self {
-        if !call.wants_body() {
-            return Self(None);
-        }
-        let taken =
-            matches!(payload, Payload::None) && request.headers().contains_key(TRANSFER_ENCODING);
+        let (absent, announced) = (matches!(payload, Payload::None), announced(request));
+        // Over HTTP/2 actix gives every request a payload, however empty.
+        let was_sent = announced > 0
+            || request.headers().contains_key(TRANSFER_ENCODING)
+            || request.version() == Version::HTTP_2;
         let source = Source {
-            announced: announced(request),
+            announced,
             payload: payload.take(),
         };
         let (tee, mut body) = Tee::new(call, source, Some(|| PayloadError::Overflow));
-        let chunks = stream::poll_fn(move |cx| {
-            let frame = Pin::new(&mut body).poll_frame(cx);
-            frame.map_ok(|frame| frame.into_data().unwrap_or_default())
-        });
-        *payload = Payload::from(chunks.boxed_local());
-        Self(Some(Teed { tee, taken }))
+        // One that is absent stays so, or the attribute inside a middleware could not tell.
+        if !absent {
+            let chunks = stream::poll_fn(move |cx| {
+                let frame = Pin::new(&mut body).poll_frame(cx);
+                frame.map_ok(|frame| frame.into_data().unwrap_or_default())
+            });
+            *payload = Payload::from(chunks.boxed_local());
+        }
+        Self {
+            tee,
+            taken: absent && was_sent,
+        }
     }
 
     /// The response to send in place of an extractor's rejection, if `max_body` has caused it.
     pub(crate) fn refusal(&self, call: &Call) -> Option<HttpResponse> {
-        self.0.as_ref()?.tee.refusal(call).map(convert::response)
+        self.tee.refusal(call).map(convert::response)
     }
 
     /// Reads what the extractors have left, and gives the call the body's content.
     pub(crate) async fn finish(self, call: &mut Call, request: &HttpRequest) {
-        if let Some(Teed { tee, taken }) = self.0 {
-            tee.finish(call).await;
-            if taken {
-                call.set_body_taken();
-            }
-            decompress(call, request.headers()).await;
+        self.tee.finish(call).await;
+        if self.taken {
+            call.set_body_taken();
         }
+        decompress(call, request.headers()).await;
     }
 }
 

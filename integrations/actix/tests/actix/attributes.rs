@@ -253,3 +253,17 @@ async fn a_unit_test_calls_the_function_as_it_was_written() {
     );
     assert_eq!(Orders::unsendable_unprotected(state).await, "run 3");
 }
+
+#[actix_web::test]
+async fn an_argument_can_be_under_cfg() {
+    #[idempotent]
+    #[actix_web::post("/")]
+    async fn create(#[cfg(not(test))] _: Missing, #[cfg(test)] state: Data<State>) -> String {
+        state.run()
+    }
+
+    let server = Server::start(|app| _ = app.service(create));
+    let call = server.post("/");
+    let first = call.send().await.ran(200);
+    call.send().await.replays(&first);
+}

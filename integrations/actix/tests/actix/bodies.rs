@@ -2,12 +2,14 @@ use std::io::Write;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::Version;
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, Bytes, Data, Json, JsonConfig};
-use actix_web::{HttpMessage, Result};
+use actix_web::{App, HttpMessage, Result, test};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use flate2::{Compress, Compression, FlushCompress};
-use idempot_actix::{IdempotMiddleware, idempotent};
+use idempot::store::memory::MemoryStore;
+use idempot_actix::{Idempot, IdempotMiddleware, idempotent};
 use idempot_test_support::{Call, new_key};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -247,7 +249,8 @@ async fn a_body_that_a_middleware_has_kept_is_not_taken_as_empty() {
         app.service(routes.wrap(from_fn(keep_body)));
     });
     let call = server.post("/blind").json("1");
-    for call in [call.clone(), call.clone().chunked()] {
+    let compressed = encoded(&call, "gzip", gzip("1", 9));
+    for call in [call.clone(), call.clone().chunked(), compressed] {
         call.send().await.refused(500, "misconfigured");
     }
 
@@ -255,4 +258,20 @@ async fn a_body_that_a_middleware_has_kept_is_not_taken_as_empty() {
     call.send().await.ran(200);
     call.json("2").send().await.refused(422, "key-reused");
     assert_eq!(server.runs(), 1);
+}
+
+#[actix_web::test]
+async fn nor_is_one_that_came_over_http_2_without_a_length() {
+    let state = State::new(Idempot::new(MemoryStore::new()));
+    let app = App::new().app_data(state.idempot.clone()).app_data(state);
+    let app = app.route("/", web::post().to(blind));
+    let app = test::init_service(app.wrap(from_fn(keep_body))).await;
+    let mut request = test::TestRequest::post()
+        .version(Version::HTTP_2)
+        .insert_header(("idempotency-key", new_key()))
+        .set_payload("1")
+        .to_request();
+    request.headers_mut().remove("content-length");
+    let refusal: Value = test::call_and_read_body_json(&app, request).await;
+    assert_eq!(refusal["code"], "misconfigured");
 }
