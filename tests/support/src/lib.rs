@@ -2,9 +2,13 @@
 #![allow(missing_docs, missing_debug_implementations, reason = "not published")]
 
 mod client;
+mod forward;
 mod spy;
 
 use std::time::Duration;
+
+#[doc(hidden)]
+pub use idempot_store;
 
 pub use self::client::{Call, Reply};
 pub use self::spy::Spy;

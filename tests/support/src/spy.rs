@@ -1,9 +1,6 @@
 use std::sync::Arc;
 
-use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, Record, RecordId, Result, Store, StoreError, Transactions, Ttl,
-    Write, async_trait,
-};
+use idempot_store::{ErrorKind, Result, Store, StoreError};
 use parking_lot::Mutex;
 
 /// A real store behind a log of its calls, any of which can be made to fail.
@@ -45,7 +42,7 @@ impl Spy {
         self.state.lock().fault = None;
     }
 
-    fn enter(&self, method: &'static str) -> Result<()> {
+    async fn enter(&self, method: &'static str) -> Result<()> {
         let mut state = self.state.lock();
         state.calls.push(method);
         match state.fault {
@@ -57,36 +54,4 @@ impl Spy {
     }
 }
 
-macro_rules! forward {
-    ($($method:ident($($name:ident: $type:ty),*) -> $answer:ty;)*) => {
-        #[async_trait]
-        impl Store for Spy {
-            $(
-                async fn $method(&self, $($name: $type),*) -> Result<$answer> {
-                    self.enter(stringify!($method))?;
-                    self.store.$method($($name),*).await
-                }
-            )*
-
-            fn max_payload(&self) -> Option<usize> {
-                self.store.max_payload()
-            }
-
-            fn transactions(&self) -> Option<&dyn Transactions> {
-                self.store.transactions()
-            }
-        }
-    };
-}
-
-forward! {
-    claim(write: &Write) -> Claim;
-    renew(owner: Owner, lease: Ttl) -> Fence;
-    complete(write: &Write) -> Fence;
-    release(owner: Owner) -> ();
-    get(id: RecordId) -> Option<Record>;
-    set_ttl(owner: Owner, ttl: Ttl) -> Fence;
-    delete(owner: Owner) -> Fence;
-    claim_many(writes: &[Write]) -> Vec<Claim>;
-    get_many(ids: &[RecordId]) -> Vec<Option<Record>>;
-}
+crate::forward_store!(Spy);
