@@ -4,8 +4,9 @@ use idempot_options as spelling;
 use proc_macro2::Span;
 use syn::{Error, Result};
 
-use crate::item::{Item, Role, find_ident};
+use crate::item::{Argument, Item, Role, is_borrowed_attempt, is_connection};
 use crate::options::{Options, Value};
+use crate::tokens::find_ident;
 
 const ONLY_HTTP: [&str; 7] = [
     "methods",
@@ -17,8 +18,12 @@ const ONLY_HTTP: [&str; 7] = [
     "max_body",
 ];
 
-pub(crate) fn handler(options: &Options, item: &Item) -> Result<()> {
+pub(crate) fn handler(options: &Options, item: &Item, in_async_trait: bool) -> Result<()> {
     any(options, item)?;
+    if in_async_trait {
+        let message = "a handler cannot be a trait's method; make it a free function, or use `idempot::idempotent`";
+        return Err(Error::new(item.function.sig.ident.span(), message));
+    }
     if let Some(receiver) = item.function.sig.receiver() {
         let message = "a handler cannot take `self`; for a method, use `idempot::idempotent`";
         return Err(Error::new_spanned(receiver, message));
@@ -33,13 +38,16 @@ pub(crate) fn handler(options: &Options, item: &Item) -> Result<()> {
         ));
     }
 
+    item.given().try_for_each(extractable)?;
+
     let scoped = options.get("scope").is_some();
     if let Some(key) = options.get("key") {
         if !scoped {
-            return Err(Error::new(
-                key.name.span(),
-                format!("{} (`scope = global`)", spelling::KEY_NEEDS_SCOPE),
-            ));
+            let mut message = format!("{} (`scope = global`)", spelling::KEY_NEEDS_SCOPE);
+            if options.get("with").and(options.get("namespace")).is_some() {
+                message += "; for a plain function, use `#[idempot::idempotent]`";
+            }
+            return Err(Error::new(key.name.span(), message));
         }
         if let Some(unused) = options.get("header").or(options.get("key_length")) {
             let message = format!(
@@ -66,6 +74,20 @@ pub(crate) fn handler(options: &Options, item: &Item) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// An argument that only idempot can supply would get the framework's error, far from the cause.
+fn extractable(argument: &Argument) -> Result<()> {
+    let ty = &argument.typed.ty;
+    let message = if is_borrowed_attempt(ty) {
+        "take the `Attempt` by value".to_owned()
+    } else if is_connection(ty) {
+        let name = argument.name().map_or("tx".to_owned(), ToString::to_string);
+        format!("no extractor gives a connection; add `transaction = {name}` to `#[idempotent]`")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new_spanned(ty, message))
 }
 
 pub(crate) fn function(options: &Options, item: &Item) -> Result<()> {
@@ -150,6 +172,21 @@ fn any(options: &Options, item: &Item) -> Result<()> {
     if let (Some(_), Some(fail_open)) = (options.get("transaction"), options.is_on("fail_open")) {
         let message = "`transaction` cannot run without its store; remove `fail_open`";
         return Err(Error::new(fail_open.name.span(), message));
+    }
+    // Taken as the word, `scope = global` would put all callers in one key space.
+    for setting in &options.0 {
+        if let Value::Word(word) = &setting.value
+            && setting.name != "keep"
+            && item
+                .given()
+                .any(|argument| argument.bindings().contains(word))
+        {
+            let message = format!(
+                "`{} = {word}` has a meaning of its own; rename the argument `{word}`",
+                setting.name
+            );
+            return Err(Error::new(word.span(), message));
+        }
     }
     let supplied = item
         .arguments

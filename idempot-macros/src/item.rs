@@ -1,11 +1,12 @@
 //! Reads the function that the attribute stands on.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident};
-use syn::visit_mut::VisitMut;
-use syn::{Attribute, Error, FnArg, Ident, ItemFn, Pat, PatType, Result, Type};
+use proc_macro2::{Span, TokenStream};
+use quote::format_ident;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Error, FnArg, Ident, ItemFn, Pat, PatIdent, PatType, Result, Type};
 
 use crate::options::{Options, Value};
+use crate::tokens::find_ident;
 
 /// Who supplies an argument.
 #[derive(Clone)]
@@ -119,6 +120,22 @@ impl Item {
 }
 
 impl Argument {
+    /// The names that its pattern binds.
+    pub(crate) fn bindings(&self) -> Vec<Ident> {
+        struct Bindings(Vec<Ident>);
+
+        impl VisitMut for Bindings {
+            fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+                self.0.push(binding.ident.clone());
+                visit_mut::visit_pat_ident_mut(self, binding);
+            }
+        }
+
+        let mut bindings = Bindings(Vec::new());
+        bindings.visit_pat_mut(&mut (*self.typed.pat).clone());
+        bindings.0
+    }
+
     /// The name that it is bound to, where its pattern is no more than that.
     pub(crate) fn name(&self) -> Option<&Ident> {
         match &*self.typed.pat {
@@ -149,24 +166,16 @@ fn type_name(ty: &Type) -> Option<&Ident> {
     }
 }
 
-/// The first token with this name, at any depth.
-pub(crate) fn find_ident(tokens: impl ToTokens, name: &str) -> Option<Ident> {
-    fn search(tokens: TokenStream, name: &str) -> Option<Ident> {
-        tokens.into_iter().find_map(|token| match token {
-            TokenTree::Ident(ident) => (ident == name).then_some(ident),
-            TokenTree::Group(group) => search(group.stream(), name),
-            _ => None,
-        })
-    }
-    search(tokens.into_token_stream(), name)
-}
-
 /// The function without the arguments that only we can supply, which become variables of its body.
 /// After an error it stands in for the expansion, so that the framework finds nothing to add.
 pub(crate) fn without_supplied(mut function: ItemFn) -> ItemFn {
     for input in std::mem::take(&mut function.sig.inputs) {
         match input {
-            FnArg::Typed(typed) if is_attempt(&typed.ty) || is_connection(&typed.ty) => {
+            FnArg::Typed(typed)
+                if is_attempt(&typed.ty)
+                    || is_borrowed_attempt(&typed.ty)
+                    || is_connection(&typed.ty) =>
+            {
                 let variable =
                     syn::parse_quote!(let #typed = ::core::option::Option::None.unwrap(););
                 function.block.stmts.insert(0, variable);
@@ -181,7 +190,11 @@ fn is_attempt(ty: &Type) -> bool {
     type_name(ty).is_some_and(|name| name == "Attempt")
 }
 
-fn is_connection(ty: &Type) -> bool {
+pub(crate) fn is_borrowed_attempt(ty: &Type) -> bool {
+    matches!(ty, Type::Reference(reference) if is_attempt(&reference.elem))
+}
+
+pub(crate) fn is_connection(ty: &Type) -> bool {
     let named = |ty| type_name(ty).is_some_and(|name| name.to_string().ends_with("Connection"));
     matches!(ty, Type::Reference(reference) if reference.mutability.is_some() && named(&reference.elem))
 }

@@ -1,12 +1,15 @@
 //! The `#[idempotent]` attribute. Use it through `idempot` or the crate of your framework.
+//! They pin its version; by itself it makes no promise of stability.
 //!
 //! The stages are `options` (what the attribute says), `item` (what the function looks like),
 //! `check` (whether the two go together) and `expand`. No policy lives here.
 
+mod boxed;
 mod check;
 mod expand;
 mod item;
 mod options;
+mod tokens;
 
 use proc_macro::TokenStream;
 

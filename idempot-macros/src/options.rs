@@ -8,7 +8,9 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Ident, Lit, LitStr, Result, Token};
 
-pub(crate) const NAMES: [&str; 24] = [
+use crate::tokens::find_ident;
+
+const NAMES: [&str; 24] = [
     "ttl",
     "sliding",
     "methods",
@@ -121,6 +123,12 @@ impl Options {
             .into_iter()
             .filter_map(|name| Some((&self.get(name)?.name, self.expression(name)?)))
     }
+
+    /// Whether one of those expressions has this name in it.
+    pub(crate) fn uses(&self, name: &Ident) -> bool {
+        self.over_arguments()
+            .any(|(_, expression)| find_ident(expression, &name.to_string()).is_some())
+    }
 }
 
 impl Setting {
@@ -176,7 +184,12 @@ fn value(name: &Ident, given: Option<Expr>) -> Result<Value> {
     );
     let wrong = |at: &Expr| Error::new_spanned(at, format!("`{name}` does not take this; {fix}"));
     let text = |given: &Expr, check: fn(&str) -> spelling::Parsed<()>| {
-        let text = string(given).ok_or_else(|| wrong(given))?;
+        let text = string(given).ok_or_else(|| {
+            let message = format!(
+                "`{name}` takes text in quotes; {fix}, or set a computed value on `Idempot::builder`"
+            );
+            Error::new_spanned(given, message)
+        })?;
         check(&text.value()).map_err(|message| Error::new(text.span(), message))?;
         Ok(text.into_token_stream())
     };

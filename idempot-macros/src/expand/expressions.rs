@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote_spanned;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, Pat, PatIdent};
+use syn::{Expr, Pat, PatIdent};
 
 /// A reference to the value. The members of a tuple are borrowed too, so that none is moved.
 pub(super) fn borrowed(expression: &Expr) -> TokenStream {
@@ -25,14 +25,13 @@ pub(super) fn borrowed(expression: &Expr) -> TokenStream {
     }
 }
 
-/// The pattern as it matches a reference to its argument, and the names that it binds.
-pub(super) fn by_reference(pattern: &Pat) -> (Pat, Vec<Ident>) {
-    struct Bindings(Vec<Ident>);
+/// The pattern as it matches a reference to its argument.
+pub(super) fn by_reference(pattern: &Pat) -> Pat {
+    struct ByReference;
 
-    impl VisitMut for Bindings {
+    impl VisitMut for ByReference {
         fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
             (binding.by_ref, binding.mutability) = (None, None);
-            self.0.push(binding.ident.clone());
             visit_mut::visit_pat_ident_mut(self, binding);
         }
 
@@ -44,7 +43,7 @@ pub(super) fn by_reference(pattern: &Pat) -> (Pat, Vec<Ident>) {
         }
     }
 
-    let (mut pattern, mut bindings) = (pattern.clone(), Bindings(Vec::new()));
-    bindings.visit_pat_mut(&mut pattern);
-    (pattern, bindings.0)
+    let mut pattern = pattern.clone();
+    ByReference.visit_pat_mut(&mut pattern);
+    pattern
 }

@@ -3,14 +3,15 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{FnArg, PatType, ReturnType, Type, parse_quote};
+use syn::{FnArg, ItemFn, PatType, ReturnType, Type, parse_quote};
 
 use super::expressions::borrowed;
 use super::handler::local;
-use crate::item::{Item, Role, find_ident};
+use crate::item::{Item, Role};
 use crate::options::{Options, Setting, Value};
+use crate::tokens::find_ident;
 
-pub(super) fn expand(options: &Options, item: &Item, private: &TokenStream) -> TokenStream {
+pub(super) fn expand(options: &Options, item: &Item, private: &TokenStream) -> ItemFn {
     // At the connection type's span, so that a wrong one is reported once.
     let at = item.connection().map_or(Span::mixed_site(), Spanned::span);
     let [context, connection] = ["__context", "__connection"].map(|name| Ident::new(name, at));
@@ -92,7 +93,7 @@ pub(super) fn expand(options: &Options, item: &Item, private: &TokenStream) -> T
         let #operation = #body;
         #execute
     });
-    quote!(#function)
+    function
 }
 
 /// The token that names the type: `Result` in `io::Result<()>`.

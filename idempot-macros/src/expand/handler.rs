@@ -9,8 +9,9 @@ use syn::{
 };
 
 use super::expressions::{borrowed, by_reference};
-use crate::item::{Item, Role, find_ident, is_named};
+use crate::item::{Argument, Item, Role, is_named};
 use crate::options::{Options, Value};
+use crate::tokens::find_ident;
 
 pub(super) struct Handler<'a> {
     pub(super) options: &'a Options,
@@ -137,10 +138,21 @@ impl<'a> Handler<'a> {
     /// Statements that give `call`, a `&mut Call`, the values of the expressions. Each extracted
     /// argument must be in its `local`.
     pub(super) fn evaluate(&self, call: &TokenStream) -> TokenStream {
+        self.evaluate_some(call, |_| true, usize::MAX)
+    }
+
+    /// The same for the options that are `wanted`, once this many arguments have been `extracted`.
+    pub(super) fn evaluate_some(
+        &self,
+        call: &TokenStream,
+        wanted: impl Fn(&Ident) -> bool,
+        extracted: usize,
+    ) -> TokenStream {
         let variable = local("__call");
         let values: Vec<_> = self
             .options
             .over_arguments()
+            .filter(|(name, _)| wanted(name))
             .map(|(name, expression)| {
                 let (value, name) = (
                     borrowed(expression),
@@ -152,8 +164,8 @@ impl<'a> Handler<'a> {
         if values.is_empty() {
             return TokenStream::new();
         }
-        let bindings = self.item.given().map(|argument| {
-            let ((pattern, _), local) = (by_reference(&argument.typed.pat), &argument.local);
+        let bindings = self.item.given().take(extracted).map(|argument| {
+            let (pattern, local) = (by_reference(&argument.typed.pat), &argument.local);
             quote!(#[allow(unused_variables)] let #pattern = &#local;)
         });
         quote!({ let #variable = #call; #(#bindings)* #(#values)* })
@@ -175,17 +187,8 @@ impl<'a> Handler<'a> {
                 Role::Attempt => quote_spanned!(argument.typed.ty.span()=> #context.attempt()),
                 Role::Connection(_) => quote!(&mut *#connection),
             });
-        let signature = &self.item.function.sig;
-        let generics = signature
-            .generics
-            .params
-            .iter()
-            .filter_map(|parameter| match parameter {
-                GenericParam::Type(parameter) => Some(&parameter.ident),
-                GenericParam::Const(parameter) => Some(&parameter.ident),
-                GenericParam::Lifetime(_) => None,
-            });
-        let (name, sibling) = (&signature.ident, self.sibling_name());
+        let generics = self.turbofish();
+        let (name, sibling) = (&self.item.function.sig.ident, self.sibling_name());
         let function = if self.associated {
             quote!(Self::#sibling)
         } else {
@@ -198,7 +201,7 @@ impl<'a> Handler<'a> {
         );
         quote!({
             #lend
-            let #output = #function::<#(#generics),*>(#(#arguments),*).await;
+            let #output = #function #generics(#(#arguments),*).await;
             let #response = #responded;
             #[allow(clippy::let_and_return)]
             #response
@@ -233,7 +236,18 @@ impl<'a> Handler<'a> {
         quote!(#(#conditions)* #only_in_tests #[doc(hidden)] #function)
     }
 
-    fn sibling_name(&self) -> Ident {
+    /// What passes the wrapper's type and const parameters on to the user's function.
+    pub(super) fn turbofish(&self) -> TokenStream {
+        let parameters = self.item.function.sig.generics.params.iter();
+        let names = parameters.filter_map(|parameter| match parameter {
+            GenericParam::Type(parameter) => Some(&parameter.ident),
+            GenericParam::Const(parameter) => Some(&parameter.ident),
+            GenericParam::Lifetime(_) => None,
+        });
+        quote!(::<#(#names),*>)
+    }
+
+    pub(super) fn sibling_name(&self) -> Ident {
         format_ident!("{}_unprotected", self.item.function.sig.ident)
     }
 
@@ -241,16 +255,8 @@ impl<'a> Handler<'a> {
         let mut function = self.item.function.clone();
         function.attrs.retain(is_for_original);
         // An argument that only an option uses is not unused.
-        for name in self
-            .item
-            .given()
-            .flat_map(|argument| by_reference(&argument.typed.pat).1)
-        {
-            if self
-                .options
-                .over_arguments()
-                .any(|(_, expression)| find_ident(expression, &name.to_string()).is_some())
-            {
+        for name in self.item.given().flat_map(Argument::bindings) {
+            if self.options.uses(&name) {
                 function
                     .block
                     .stmts

@@ -2,6 +2,7 @@
 
 mod actix;
 mod axum;
+mod deferred;
 mod expressions;
 mod function;
 mod handler;
@@ -13,6 +14,7 @@ use quote::{ToTokens, quote};
 use syn::{Error, ItemFn, Result};
 
 use self::handler::Handler;
+use crate::boxed::Boxing;
 use crate::check;
 use crate::item::{Item, is_named, without_supplied};
 use crate::options::Options;
@@ -50,8 +52,9 @@ pub(crate) fn attribute(target: Target, options: TokenStream, tokens: TokenStrea
         let error = Error::new(proc_macro2::Span::call_site(), message);
         return [error.into_compile_error(), tokens].into_iter().collect();
     };
-    if let Some(reordered) = below_utoipa(target, &options, &function) {
-        return reordered;
+    let home = target.home();
+    if let Some(deferred) = deferred::expand(&quote!(#[#home::idempotent(#options)]), &function) {
+        return deferred;
     }
     // The user's item stays, so that no error follows from the first.
     expand(target, options, function.clone()).unwrap_or_else(|error| {
@@ -65,35 +68,28 @@ pub(crate) fn attribute(target: Target, options: TokenStream, tokens: TokenStrea
     })
 }
 
-fn expand(target: Target, options: TokenStream, function: ItemFn) -> Result<TokenStream> {
+fn expand(target: Target, options: TokenStream, mut function: ItemFn) -> Result<TokenStream> {
     let options = Options::parse(options)?;
+    let boxing = Boxing::undo(&mut function, &options);
     let item = Item::new(function, &options)?;
     let home = target.home();
     let private = quote!(#home::__private);
-    let handler =
-        || check::handler(&options, &item).map(|()| Handler::new(&options, &item, private.clone()));
+    let handler = || {
+        check::handler(&options, &item, boxing.is_some())
+            .map(|()| Handler::new(&options, &item, private.clone()))
+    };
     match target {
         Target::Function => {
             check::function(&options, &item)?;
-            Ok(function::expand(&options, &item, &private))
+            let mut function = function::expand(&options, &item, &private);
+            if let Some(boxing) = boxing {
+                boxing.redo(&mut function);
+            }
+            Ok(function.into_token_stream())
         }
         Target::Axum => Ok(axum::expand(&handler()?)),
         Target::Actix => actix::expand(&handler()?),
         Target::Poem => poem::expand(&handler()?),
         Target::Rocket => rocket::expand(&handler()?),
     }
-}
-
-/// `#[utoipa::path]` reads the arguments, so it goes first and we come again after it.
-fn below_utoipa(target: Target, options: &TokenStream, function: &ItemFn) -> Option<TokenStream> {
-    let is_utoipa = |attribute: &syn::Attribute| {
-        let path = attribute.path();
-        path.segments.len() == 2
-            && path.segments[0].ident == "utoipa"
-            && path.segments[1].ident == "path"
-    };
-    let position = function.attrs.iter().position(is_utoipa)?;
-    let (mut function, home) = (function.clone(), target.home());
-    let utoipa = function.attrs.remove(position);
-    Some(quote!(#utoipa #[#home::idempotent(#options)] #function))
 }

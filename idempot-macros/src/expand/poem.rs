@@ -1,9 +1,10 @@
 //! poem: an `Endpoint` in place of `#[handler]`'s, whose future owns the request.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, GenericParam, ItemFn, Result, parse_quote};
+use syn::{Attribute, Error, Ident, ItemFn, Result, parse_quote};
 
 use super::handler::{Handler, local};
 use crate::item::is_named;
@@ -23,12 +24,23 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
     };
 
     let (request, incoming) = (local("__request"), local("__incoming"));
-    let extractions = item.given().map(|argument| {
-        let (name, ty) = (&argument.local, &argument.typed.ty);
-        let extract = quote_spanned!(ty.span()=> <#ty as #private::Argument>::extract);
-        quote!(let #name = #extract(#incoming.request, &mut #incoming.body).await?;)
-    });
-    let evaluate = handler.evaluate(&quote!(&mut #incoming.call));
+    let mut steps: Vec<_> = item
+        .given()
+        .map(|argument| {
+            let (name, ty) = (&argument.local, &argument.typed.ty);
+            let extract = quote_spanned!(ty.span()=> <#ty as #private::Argument>::extract);
+            quote!(let #name = #extract(#incoming.request, &mut #incoming.body).await?;)
+        })
+        .collect();
+    // poem has no body limit of its own, so the handle's is put on as soon as it can be known.
+    let call = quote!(&mut #incoming.call);
+    let early = needed_by_with(handler).filter(|needed| *needed < steps.len());
+    if let Some(needed) = early {
+        let with = handler.evaluate_some(&call, |name| name == "with", needed);
+        steps.insert(needed, quote!(#with #incoming.limit_body();));
+    }
+    let evaluate =
+        handler.evaluate_some(&call, |name| early.is_none() || name != "with", usize::MAX);
     let invoke =
         handler.invoke(|output| quote_spanned!(handler.return_span()=> #private::respond(#output)));
     let (route, from_data) = (handler.route(), options.get("with").is_none());
@@ -57,7 +69,7 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
                 use #consumed as _;
                 #nested
                 #private::serve(#request, #route, #from_data, |#incoming| #private::Box::pin(async move {
-                    #(#extractions)*
+                    #(#steps)*
                     #evaluate
                     ::core::result::Result::Ok(#private::Handler(#private::Box::new(
                         move |#context| #private::Box::pin(async move #invoke),
@@ -68,6 +80,20 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
 
         #sibling
     })
+}
+
+/// How many of the arguments come before `with` has all that it may use.
+fn needed_by_with(handler: &Handler<'_>) -> Option<usize> {
+    // As text, since a format string can use a variable too.
+    let with = handler
+        .options
+        .expression("with")?
+        .to_token_stream()
+        .to_string();
+    let is_used = |name: &Ident| with.contains(&name.unraw().to_string());
+    let arguments = (1..).zip(handler.item.given());
+    let used = arguments.filter(|(_, argument)| argument.bindings().iter().any(is_used));
+    Some(used.last().map_or(0, |(count, _)| count))
 }
 
 /// The type that routes name, made as `#[handler]`'s is: `name`, or `name::<T>::default()`.
@@ -111,16 +137,9 @@ fn nested(handler: &Handler<'_>) -> Option<ItemFn> {
 fn sibling(handler: &Handler<'_>, nested: &Option<ItemFn>) -> TokenStream {
     let function = &handler.item.function;
     let (visibility, name, output) = (&function.vis, &function.sig.ident, &function.sig.output);
-    let (sibling, generics) = (format_ident!("{name}_unprotected"), &function.sig.generics);
+    let (sibling, generics) = (handler.sibling_name(), &function.sig.generics);
     let where_clause = &generics.where_clause;
-    let parameters = generics
-        .params
-        .iter()
-        .filter_map(|parameter| match parameter {
-            GenericParam::Type(parameter) => Some(&parameter.ident),
-            GenericParam::Const(parameter) => Some(&parameter.ident),
-            GenericParam::Lifetime(_) => None,
-        });
+    let turbofish = handler.turbofish();
     let arguments = handler.item.arguments.iter();
     let (names, types): (Vec<_>, Vec<_>) = arguments
         .map(|argument| (&argument.local, &argument.typed.ty))
@@ -131,7 +150,7 @@ fn sibling(handler: &Handler<'_>, nested: &Option<ItemFn>) -> TokenStream {
         #[doc(hidden)]
         #visibility async fn #sibling #generics(#(#names: #types),*) #output #where_clause {
             #nested
-            #name::<#(#parameters),*>(#(#names),*).await
+            #name #turbofish(#(#names),*).await
         }
     }
 }

@@ -12,7 +12,8 @@ use syn::{
 
 use super::handler::{Handler, local};
 use crate::check;
-use crate::item::{Argument, find_ident, is_named};
+use crate::item::{Argument, is_named};
+use crate::tokens::find_ident;
 
 const ROUTE_ATTRIBUTES: [&str; 8] = [
     "post", "put", "patch", "delete", "get", "head", "options", "route",

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use idempot::__private::LazyRoute;
-use idempot::integration::{Answer, Call, Context, Detached};
+use idempot::integration::{Answer, Call, Context, Detached, Tee};
 use idempot::{Attempt, Idempot};
 use poem::{FromRequest, Request, RequestBody, Response, Result};
 
-use crate::request::{head, tee};
+use crate::request::{Frames, head, tee};
 use crate::respond::{Responded, into_result, ours};
 
 const MISSING_HANDLE: &str = "an #[idempotent] handler has no store; \
@@ -50,6 +50,18 @@ pub struct Incoming<'a> {
     pub request: &'a Request,
     pub body: RequestBody,
     pub call: Call,
+    limit: Option<Tee<Frames>>,
+}
+
+impl Incoming<'_> {
+    /// For a call that `with` has just given its handle, and so its `max_body`. The first tee stays
+    /// below this one, since an earlier extractor may have read from it.
+    pub fn limit_body(&mut self) {
+        if let Ok(body) = self.body.take() {
+            let (limit, body) = tee(&self.call, body);
+            (self.limit, self.body) = (Some(limit), RequestBody::new(body));
+        }
+    }
 }
 
 /// The user's function with its arguments, which may borrow the request.
@@ -77,10 +89,14 @@ pub async fn serve(
             request: &request,
             body: RequestBody::new(body),
             call,
+            limit: None,
         };
         let handler = match extract(&mut incoming).await {
             Ok(handler) => handler,
-            Err(rejection) => return tee.refusal(&incoming.call).map(ours).ok_or(rejection),
+            Err(rejection) => {
+                let limit = incoming.limit.as_ref().unwrap_or(&tee);
+                return limit.refusal(&incoming.call).map(ours).ok_or(rejection);
+            }
         };
         tee.finish(&mut incoming.call).await;
         claiming.store(incoming.call.is_protected(), Relaxed);

@@ -1,5 +1,7 @@
 //! After a change to a message, `TRYBUILD=overwrite` rewrites the snapshots.
 
+mod accepted;
+
 macro_rules! folders {
     ($($(#[$condition:meta])* $folder:ident,)*) => {$(
         $(#[$condition])*

@@ -141,3 +141,15 @@ async fn an_item_inside_a_handler_can_name_self() {
     let app = App::start(create).await;
     assert_eq!(once(&app.post("/"), 200).await.text(), "order");
 }
+
+#[tokio::test]
+async fn an_argument_can_be_under_cfg() {
+    #[idempotent]
+    #[handler]
+    async fn create(#[cfg(not(test))] _: Missing, #[cfg(test)] runs: Data<&Runs>) -> String {
+        runs.next().to_string()
+    }
+
+    let app = App::start(create).await;
+    assert_eq!(once(&app.post("/"), 200).await.text(), "1");
+}

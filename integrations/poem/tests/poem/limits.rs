@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use idempot_poem::{IdempotMiddleware, idempotent};
+use idempot::store::memory::MemoryStore;
+use idempot_poem::{Idempot, IdempotMiddleware, idempotent};
 use idempot_test_support::Call;
 use poem::middleware::{Compression, SizeLimit};
 use poem::web::Data;
@@ -98,18 +99,19 @@ async fn a_body_that_does_not_decompress_is_not_claimed() {
     assert!(app.store.take_calls().is_empty());
 }
 
+/// Counts a run once it has read the body.
+struct Counted;
+
+impl FromRequest<'_> for Counted {
+    async fn from_request(request: &Request, body: &mut RequestBody) -> Result<Self> {
+        body.take()?.into_bytes().await?;
+        Data::<&Runs>::from_request(request, body).await?.next();
+        Ok(Self)
+    }
+}
+
 #[tokio::test]
 async fn an_extractor_is_not_given_a_body_past_the_limit() {
-    struct Counted;
-
-    impl FromRequest<'_> for Counted {
-        async fn from_request(request: &Request, body: &mut RequestBody) -> Result<Self> {
-            body.take()?.into_bytes().await?;
-            Data::<&Runs>::from_request(request, body).await?.next();
-            Ok(Self)
-        }
-    }
-
     #[idempotent(max_body = "1KiB")]
     #[handler]
     async fn create(_: Counted) {}
@@ -127,4 +129,46 @@ async fn the_limit_holds_where_size_limit_sees_only_the_compressed_length() {
     assert_eq!((plain.status, plain.text()), (413, "payload too large"));
     let compressed = gzipped(app.post("/"), &"1".repeat(5000));
     compressed.send().await.refused(413, "body-too-large");
+}
+
+#[tokio::test]
+async fn the_limit_of_a_handle_from_with_stops_the_extractors_that_follow() {
+    #[idempotent(with = handle.0)]
+    #[handler]
+    async fn counted(handle: Data<&Idempot>, _: Counted) {}
+
+    #[idempotent(with = handle.0)]
+    #[handler]
+    async fn lazy_after(handle: Data<&Idempot>, body: Body) -> Result<String> {
+        Ok(body.into_string().await?)
+    }
+
+    #[idempotent(with = handle.0)]
+    #[handler]
+    async fn read_before(body: String, handle: Data<&Idempot>, _: &Request) -> String {
+        body
+    }
+
+    let app = App::build(|_| {
+        let idempot = Idempot::builder(MemoryStore::new()).max_body("1KiB");
+        Route::new()
+            .at("/counted", counted)
+            .at("/lazy", lazy_after)
+            .at("/before", read_before)
+            .data(idempot.build().unwrap())
+    })
+    .await;
+    for path in ["/counted", "/lazy", "/before"] {
+        let over = app.post(path).json("1".repeat(1025));
+        for over in [over.clone(), over.chunked()] {
+            over.send().await.refused(413, "body-too-large");
+        }
+    }
+    assert_eq!(app.runs.count(), 0);
+
+    for path in ["/lazy", "/before"] {
+        let (call, most) = (app.post(path).chunked(), "1".repeat(1024));
+        assert_eq!(once(&call.clone().json(&most), 200).await.text(), most);
+        call.json("2").send().await.refused(422, "key-reused");
+    }
 }
