@@ -6,6 +6,7 @@ use actix_web::web::Json;
 use actix_web::{App, HttpResponse, HttpServer, post};
 use idempot_actix::{Idempot, idempotent};
 use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
 #[derive(Deserialize)]
@@ -40,7 +41,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let server = server.run();
     let handle = server.handle();
     let shut_down = async {
-        tokio::signal::ctrl_c().await?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            interrupted = tokio::signal::ctrl_c() => interrupted?,
+            _ = terminate.recv() => {}
+        }
         // Handlers whose clients have gone run on the workers, so drain before those stop.
         handle.pause().await;
         idempot.drain().await;
