@@ -11,6 +11,7 @@
 //! ```
 
 mod clock;
+mod purging;
 mod shard;
 mod store;
 mod table;

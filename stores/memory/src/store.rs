@@ -1,15 +1,13 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use idempot_store::{
-    Claim, Fence, Owner, Purger, Record, RecordId, Result, Store, Ttl, Write, async_trait, packed,
+    Claim, Fence, Owner, Record, RecordId, Result, Store, Ttl, Write, async_trait, packed,
 };
 
 use crate::Clock;
+use crate::purging::Purging;
 use crate::table::Table;
-
-const PURGE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A sharded map, bounded in bytes. Clones share the records.
 ///
@@ -18,7 +16,7 @@ const PURGE_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct MemoryStore {
     table: Arc<Table>,
-    purger: Arc<OnceLock<Purger>>,
+    purging: Arc<Purging>,
 }
 
 impl MemoryStore {
@@ -49,19 +47,6 @@ impl MemoryStore {
     pub fn used_bytes(&self) -> usize {
         self.table.used_bytes()
     }
-
-    /// Purging starts with the first write, so that a store can be made outside a runtime.
-    fn start_purging(&self) {
-        if self.purger.get().is_none() && tokio::runtime::Handle::try_current().is_ok() {
-            let table = self.table.clone();
-            self.purger.get_or_init(|| {
-                Purger::spawn(PURGE_INTERVAL, move |limit| {
-                    let table = table.clone();
-                    async move { Ok(table.purge(limit).await) }
-                })
-            });
-        }
-    }
 }
 
 impl Default for MemoryStore {
@@ -82,7 +67,7 @@ impl fmt::Debug for MemoryStore {
 #[async_trait]
 impl Store for MemoryStore {
     async fn claim(&self, write: &Write) -> Result<Claim> {
-        self.start_purging();
+        self.purging.ensure(&self.table);
         self.table.claim(write)
     }
 
@@ -93,7 +78,7 @@ impl Store for MemoryStore {
     }
 
     async fn complete(&self, write: &Write) -> Result<Fence> {
-        self.start_purging();
+        self.purging.ensure(&self.table);
         self.table.complete(write)
     }
 
@@ -124,9 +109,7 @@ impl Store for MemoryStore {
     }
 
     async fn close(&self) -> Result<()> {
-        if let Some(purger) = self.purger.get() {
-            purger.stop();
-        }
+        self.purging.stop();
         Ok(())
     }
 }
@@ -156,7 +139,7 @@ impl MemoryStoreBuilder {
     pub fn build(self) -> MemoryStore {
         MemoryStore {
             table: Arc::new(Table::new(self.max_bytes, self.clock)),
-            purger: Arc::default(),
+            purging: Arc::default(),
         }
     }
 }

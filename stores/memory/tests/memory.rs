@@ -78,3 +78,20 @@ async fn a_million_keys_come_and_expire_and_the_memory_returns() {
     tokio::time::sleep(2 * MINUTE).await;
     assert_eq!((store.len(), store.used_bytes()), (0, 0));
 }
+
+#[test]
+fn purging_outlives_the_runtime_of_the_first_write() {
+    let clock = Clock::manual();
+    let store = MemoryStore::builder().clock(clock.clone()).build();
+    for number in 0..2 {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(async {
+            let write = write(number, State::Completed, 8);
+            assert_eq!(store.claim(&write).await.unwrap(), Claim::Owned);
+            clock.advance(MINUTE);
+            tokio::time::sleep(MINUTE).await;
+        });
+        assert_eq!(store.len(), 0, "on runtime {number}");
+    }
+}
