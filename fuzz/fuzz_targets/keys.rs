@@ -60,7 +60,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let (key, _) = expected.unwrap();
         let quoted = format!("\"{}\"", key.replace('\\', r"\\").replace('"', "\\\""));
         assert!(is_replay(&send(quoted.parse().unwrap())));
-        let entry = rig.idempot.entry(Name::header(quoted)).unwrap();
+        let entry = rig.idempot.entry(Name::header_key(quoted)).unwrap();
         assert!(rig.runtime.block_on(entry.forget()).unwrap());
     });
 });

@@ -14,7 +14,7 @@ thread_local! {
     static RIG: (Rig, Route, Record) = {
         let (rig, route) = (Rig::new(), rig::route().fail_open(true).build().unwrap());
         rig.send(&route, post("/", JSON, "1"));
-        let sound = rig.record(rig.id(Name::header(KEY))).unwrap();
+        let sound = rig.record(rig.id(Name::header_key(KEY))).unwrap();
         (rig, route, sound)
     };
 }

@@ -87,7 +87,8 @@ impl Attempt {
     /// Runs the operation unless an earlier attempt with this key has finished it.
     ///
     /// An `Ok` value is recorded, and outlives a failure, a rollback or a crash of the attempt. An
-    /// `Err` is not. Each name can be used once in an attempt.
+    /// `Err` is not. Each name can be used once in an attempt. A retry gets the value as
+    /// [JSON gives it back](crate::runner#what-a-replay-gives).
     ///
     /// If idempot refuses the step and the handler then answers with an error, the client gets that
     /// refusal instead: a 422 for a retry with another body, for one.

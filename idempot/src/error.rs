@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use idempot_store::StoreError;
+use idempot_store::{StoreError, StoreErrorKind};
 
 /// Why idempot refused or failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +60,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 const SOON: Duration = Duration::from_secs(1);
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+    /// An error of this kind, for testing the code that handles it.
+    pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         let retryable = matches!(kind, ErrorKind::InFlight | ErrorKind::StoreUnavailable);
         Self(Box::new(Inner {
             kind,
@@ -77,6 +78,12 @@ impl Error {
 
     pub(crate) fn body_invalid(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::BodyInvalid, message)
+    }
+
+    /// A store call has failed under a request or a run. Unlike with `From`, a wrong setting is
+    /// retryable too: the caller is not the one to fix it, and must keep its key until it is fixed.
+    pub(crate) fn store(error: StoreError) -> Self {
+        Self::new(ErrorKind::StoreUnavailable, error.to_string()).with_source(error)
     }
 
     pub(crate) fn in_flight() -> Self {
@@ -134,20 +141,28 @@ impl Error {
         self.0.source.as_deref()?.downcast_ref()
     }
 
-    pub(crate) fn original_status(&self) -> Option<StatusCode> {
+    /// The status of a response that cannot be replayed, where it is known.
+    pub fn original_status(&self) -> Option<StatusCode> {
         self.0.original_status
     }
 
     /// Whether the store did not answer, as opposed to answering that it is full or the like.
     pub(crate) fn is_outage(&self) -> bool {
         self.store_error()
-            .is_some_and(|error| error.kind() == idempot_store::ErrorKind::Unavailable)
+            .is_some_and(|error| error.kind() == StoreErrorKind::Unavailable)
     }
 }
 
 impl From<StoreError> for Error {
+    /// A wrong setting, as from a store's own `connect`, is [`ErrorKind::Misconfigured`]. All else
+    /// is [`ErrorKind::StoreUnavailable`].
     fn from(error: StoreError) -> Self {
-        Self::new(ErrorKind::StoreUnavailable, error.to_string()).with_source(error)
+        match error.kind() {
+            StoreErrorKind::Misconfigured => {
+                Self::misconfigured(error.to_string()).with_source(error)
+            }
+            _ => Self::store(error),
+        }
     }
 }
 

@@ -103,6 +103,8 @@ where
     R::join(
         result
             .map(|receipt| receipt.value)
-            .map_err(|error: RunError<_>| error.into_result().unwrap_or_else(R::Error::carry)),
+            .map_err(|error: RunError<_>| {
+                error.into_operation_error().unwrap_or_else(R::Error::carry)
+            }),
     )
 }

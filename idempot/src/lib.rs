@@ -62,6 +62,11 @@ pub mod __private;
 /// `include`, `ttl`, `sliding`, `lease`, `takeover`, `timeout`, `wait`, `keep` (`success` or
 /// `all`), `max_response`, `fail_open` and `transaction`. Only what `fingerprint` names is compared.
 ///
+/// An `Err` frees the key unless the function itself has `keep = all`: the app's `keep` does not
+/// reach it. A retry gets the result as [JSON gives it back](runner#what-a-replay-gives).
+///
+/// The generated code names `::idempot`, so depend on this crate directly, under that name.
+///
 /// An argument of the type [`Attempt`], and the one that `transaction` names, are supplied by
 /// idempot, so callers leave them out.
 ///

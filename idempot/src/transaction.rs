@@ -74,7 +74,7 @@ impl Slot {
         let transactions = idempot.store().transactions().ok_or_else(missing)?;
         let mut place = self.0.lock_owned().await;
         let begun = transactions.begin().await;
-        *place = Some(begun.map_err(|error| idempot.0.store.report(None, error.into()))?);
+        *place = Some(begun.map_err(|error| idempot.0.store.report(None, Error::store(error)))?);
         Ok(Lent(place))
     }
 

@@ -183,7 +183,7 @@ impl Execution {
             idempot
                 .0
                 .store
-                .report(held.map(|held| held.job.subject()), error.into())
+                .report(held.map(|held| held.job.subject()), Error::store(error))
         });
 
         if let Some(mut lease) = lease {

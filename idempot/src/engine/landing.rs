@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use bytes::Bytes;
-use idempot_store::{ErrorKind, Fence, Record, State, Write};
+use idempot_store::{Fence, Record, State, StoreErrorKind, Write};
 use tokio::runtime::Handle;
 
 use super::backlog::{Chore, Retries};
@@ -137,7 +137,10 @@ fn into_record(write: Write) -> Record {
 }
 
 fn is_about_size(error: &Error) -> bool {
-    error
-        .store_error()
-        .is_some_and(|error| matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Full))
+    error.store_error().is_some_and(|error| {
+        matches!(
+            error.kind(),
+            StoreErrorKind::TooLarge | StoreErrorKind::Full
+        )
+    })
 }

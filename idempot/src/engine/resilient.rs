@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use idempot_store::{ErrorKind, Store, StoreError};
+use idempot_store::{Store, StoreError, StoreErrorKind};
 
 use super::breaker::{Breaker, BreakerState};
 use super::time::{pauses, within};
@@ -124,7 +124,7 @@ impl Resilient {
             let retries = retries
                 .get_or_insert_with(|| Box::new(pauses(backoff, backoff * 32).take(attempts - 1)));
             match retries.next() {
-                Some(pause) if error.kind() == ErrorKind::Unavailable => {
+                Some(pause) if error.kind() == StoreErrorKind::Unavailable => {
                     tokio::time::sleep(pause).await
                 }
                 _ => return Err(self.failed(subject, error)),
@@ -133,7 +133,7 @@ impl Resilient {
     }
 
     fn failed(&self, subject: Option<Subject<'_>>, error: StoreError) -> Error {
-        let error = self.report(subject, error.into());
+        let error = self.report(subject, Error::store(error));
         self.announce(self.breaker.record(error.is_outage()));
         error
     }

@@ -1,9 +1,10 @@
 use std::fmt;
+use std::iter::repeat_n;
 
-use idempot_store::{Owner, RecordId, State, StoreError, Token, Write};
+use idempot_store::{RecordId, StoreError, StoreErrorKind, Token, Write};
 
-use super::{Name, Registration, Snapshot, registered, slid};
-use crate::engine::{Job, Stray};
+use super::{Name, Registration, Snapshot, completed, registered, slid, stray};
+use crate::engine::Job;
 use crate::options::{Options, record_setters};
 use crate::{Error, Idempot, Result};
 
@@ -44,27 +45,9 @@ impl Entries {
     pub async fn get(&self) -> Vec<Result<Option<Snapshot>>> {
         let mut answers = Vec::with_capacity(self.jobs.len());
         for chunk in self.jobs.chunks(CHUNK) {
-            let fetched = async {
-                let jobs = self.admit(chunk)?;
-                let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
-                let records = self
-                    .idempot
-                    .0
-                    .store
-                    .batch("get_many", |store| store.get_many(&ids))
-                    .await?;
-                paired(jobs, records)
-            };
-            match fetched.await {
-                Ok(records) => {
-                    for (job, record) in records {
-                        answers.push(match record.map(Snapshot::read) {
-                            Some(Ok(record)) => Ok(Some(slid(&self.idempot, &job, record).await)),
-                            other => other.transpose(),
-                        });
-                    }
-                }
-                Err(error) => answers.extend(chunk.iter().map(|_| Err(error.clone()))),
+            match self.admit(chunk) {
+                Ok(jobs) => answers.extend(self.get_chunk(&jobs).await),
+                Err(error) => answers.extend(repeat_n(Err(error), chunk.len())),
             }
         }
         answers
@@ -76,18 +59,12 @@ impl Entries {
     }
 
     /// Registers each record as completed, with the value `()`: for marking messages as seen.
+    ///
+    /// If the store does not answer, or the future is dropped, a record may have been made all the
+    /// same, and its message then counts as seen.
     pub async fn register_completed(&self) -> Vec<Result<Registration>> {
-        self.claim(|job| {
-            let owner = Owner::new(job.id, Token::random());
-            Write::new(
-                owner,
-                State::Completed,
-                job.fingerprint.to_bytes(),
-                job.head.value(b"null"),
-                job.policy.ttl,
-            )
-        })
-        .await
+        self.claim(|job| completed(job, job.head.value(b"null")))
+            .await
     }
 
     fn admit(&self, chunk: &[Job]) -> Result<Vec<Job>> {
@@ -102,46 +79,109 @@ impl Entries {
             .collect())
     }
 
+    async fn get_chunk(&self, jobs: &[Job]) -> Vec<Result<Option<Snapshot>>> {
+        let store = &self.idempot.0.store;
+        let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+        let batch = store.batch("get_many", |store| store.get_many(&ids)).await;
+        let alone = |at: usize| {
+            let job = &jobs[at];
+            store.call("get", job.subject(), |store| store.get(job.id))
+        };
+        let records = self.answers(batch, jobs.len(), alone).await;
+
+        let mut answers = Vec::with_capacity(jobs.len());
+        for (job, record) in jobs.iter().zip(records) {
+            let record = record.and_then(|record| record.map(Snapshot::read).transpose());
+            answers.push(match record {
+                Ok(Some(record)) => Ok(Some(slid(&self.idempot, job, record).await)),
+                other => other,
+            });
+        }
+        answers
+    }
+
     async fn claim(&self, write: fn(&Job) -> Write) -> Vec<Result<Registration>> {
         let mut answers = Vec::with_capacity(self.jobs.len());
         for chunk in self.jobs.chunks(CHUNK) {
-            let claimed = async {
-                let jobs = self.admit(chunk)?;
-                let writes: Vec<_> = jobs.iter().map(write).collect();
-                // A batch that fails may have claimed some, whose tokens the caller never learns.
-                let strays: Vec<_> = (chunk.iter().zip(&writes))
-                    .map(|(job, write)| Stray::new(&self.idempot, &job.head, write))
-                    .collect();
-                let claims = self
-                    .idempot
-                    .0
-                    .store
-                    .batch("claim_many", |store| store.claim_many(&writes))
-                    .await?;
-                let claims = paired(jobs.into_iter().zip(writes).collect(), claims)?;
-                strays.into_iter().for_each(Stray::dismiss);
-                Ok::<_, Error>(claims)
-            };
-            match claimed.await {
-                Ok(claims) => {
-                    for ((job, write), claim) in claims {
-                        answers.push(registered(&self.idempot, &job, &write, claim).await);
-                    }
-                }
-                Err(error) => answers.extend(chunk.iter().map(|_| Err(error.clone()))),
+            match self.admit(chunk) {
+                Ok(jobs) => answers.extend(self.claim_chunk(&jobs, write).await),
+                Err(error) => answers.extend(repeat_n(Err(error), chunk.len())),
             }
         }
         answers
     }
+
+    async fn claim_chunk(
+        &self,
+        jobs: &[Job],
+        write: fn(&Job) -> Write,
+    ) -> Vec<Result<Registration>> {
+        let (idempot, store) = (&self.idempot, &self.idempot.0.store);
+        let writes: Vec<_> = jobs.iter().map(write).collect();
+        let strays: Vec<_> = (jobs.iter().zip(&writes))
+            .map(|(job, write)| stray(idempot, job, write))
+            .collect();
+        let batch = store
+            .batch("claim_many", |store| store.claim_many(&writes))
+            .await;
+        // With the same token, so that what the batch has written is found to be ours.
+        let alone = |at: usize| {
+            let write = &writes[at];
+            store.call("claim", jobs[at].subject(), |store| store.claim(write))
+        };
+        let claims = self.answers(batch, jobs.len(), alone).await;
+
+        let mut answers = Vec::with_capacity(jobs.len());
+        for (at, (claim, stray)) in claims.into_iter().zip(strays).enumerate() {
+            answers.push(match claim {
+                Ok(claim) => {
+                    if let Some(stray) = stray {
+                        stray.dismiss();
+                    }
+                    registered(idempot, &jobs[at], &writes[at], claim).await
+                }
+                Err(error) => Err(error),
+            });
+        }
+        answers
+    }
+
+    /// One answer for each of `len` records. Where one of them may have stopped the batch, each is
+    /// asked for `alone`, so that the others do not fail with it.
+    async fn answers<T, F: Future<Output = Result<T>>>(
+        &self,
+        batch: Result<Vec<T>>,
+        len: usize,
+        alone: impl Fn(usize) -> F,
+    ) -> Vec<Result<T>> {
+        let error = match batch {
+            Ok(answers) if answers.len() == len => return answers.into_iter().map(Ok).collect(),
+            Ok(_) => Error::store(StoreError::unreadable(
+                "the store answered only part of a batch",
+            )),
+            Err(error) if one_record_can_cause(&error) => {
+                let mut answers = Vec::with_capacity(len);
+                for at in 0..len {
+                    answers.push(match self.idempot.0.store.admit() {
+                        Ok(()) => alone(at).await,
+                        Err(error) => Err(error),
+                    });
+                }
+                return answers;
+            }
+            Err(error) => error,
+        };
+        (0..len).map(|_| Err(error.clone())).collect()
+    }
 }
 
-fn paired<Q, A>(questions: Vec<Q>, answers: Vec<A>) -> Result<Vec<(Q, A)>> {
-    if questions.len() != answers.len() {
-        return Err(Error::from(StoreError::unreadable(
-            "the store answered only part of a batch",
-        )));
-    }
-    Ok(questions.into_iter().zip(answers).collect())
+fn one_record_can_cause(error: &Error) -> bool {
+    use StoreErrorKind::{Full, TooLarge, Unreadable};
+
+    matches!(
+        error.store_error().map(StoreError::kind),
+        Some(Full | TooLarge | Unreadable)
+    )
 }
 
 impl fmt::Debug for Entries {

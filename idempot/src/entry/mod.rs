@@ -23,16 +23,17 @@ mod snapshot;
 
 use std::time::Duration;
 
-use idempot_store::{Claim, State, Write};
+use bytes::Bytes;
+use idempot_store::{Claim, Owner, State, StoreError, Token, Write};
 
 pub use self::batch::Entries;
 pub use self::name::Name;
 pub use self::single::Entry;
 pub use self::snapshot::{Registration, Snapshot};
-use crate::engine::{self, Job, Policy};
+use crate::engine::{self, Job, Policy, Stray};
 use crate::events::{Event, EventKind};
 use crate::options::Options;
-use crate::{Idempot, Result};
+use crate::{Error, Idempot, Result};
 
 fn policy(idempot: &Idempot, options: &Options) -> Result<Policy> {
     options.check()?;
@@ -46,6 +47,24 @@ fn job(idempot: &Idempot, name: &Name) -> Result<Job> {
     Ok(name.job(idempot, policy(idempot, &Options::default())?)?.0)
 }
 
+/// A claim that is finished as it is made.
+fn completed(job: &Job, payload: Bytes) -> Write {
+    let owner = Owner::new(job.id, Token::random());
+    Write::new(
+        owner,
+        State::Completed,
+        job.fingerprint.to_bytes(),
+        payload,
+        job.policy.ttl,
+    )
+}
+
+/// Frees a pending record whose token the caller never learns. A completed one stays, since
+/// another call may have been told by then that it stands.
+fn stray<'a>(idempot: &'a Idempot, job: &'a Job, write: &Write) -> Option<Stray<'a>> {
+    (write.state == State::Pending).then(|| Stray::new(idempot, &job.head, write))
+}
+
 /// Judges the answer to a registration.
 async fn registered(
     idempot: &Idempot,
@@ -56,18 +75,24 @@ async fn registered(
     let store = &idempot.0.store;
     let event = |kind, state| Event::new(kind, job.subject()).in_state(state);
     let emit = |kind, state| store.emit(event(kind, state));
-    let Some(record) = claim.taken() else {
-        emit(EventKind::Miss, write.state);
-        if write.state != State::Pending {
-            emit(EventKind::Stored, write.state);
+    let record = match claim {
+        Claim::Owned => {
+            emit(EventKind::Miss, write.state);
+            if write.state != State::Pending {
+                emit(EventKind::Stored, write.state);
+            }
+            return Ok(Registration {
+                is_new: true,
+                record: Snapshot::read(write.to_record())?,
+            });
         }
-        return Ok(Registration {
-            is_new: true,
-            record: Snapshot::read(write.to_record())?,
-        });
+        Claim::Taken(record) => Snapshot::read(record),
+        // What a later contract adds must not pass for ownership.
+        _ => Err(Error::store(StoreError::unreadable(
+            "the store's answer to a claim is unknown to this build",
+        ))),
     };
-    let record =
-        Snapshot::read(record).map_err(|error| store.report(Some(job.subject()), error))?;
+    let record = record.map_err(|error| store.report(Some(job.subject()), error))?;
     job.fingerprint
         .check(&record.fingerprint)
         .inspect_err(|error| {

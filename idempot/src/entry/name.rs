@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Idempot, Result};
 /// use idempot::Name;
 ///
 /// // The record of `#[idempotent(scope = user.id)]`, for a request from user 42.
-/// let request = Name::header("8e03978e-40d5-43e8-bc93-6894a57f9324").scope(42);
+/// let request = Name::header_key("8e03978e-40d5-43e8-bc93-6894a57f9324").scope(42);
 ///
 /// // The key of `idempot.run(&payload)`, computed with no store.
 /// let key = Name::payload(&("book", 2)).derived_key()?;
@@ -65,7 +65,7 @@ impl Name {
     }
 
     /// The record of a request with this key in its header, quoted or bare.
-    pub fn header(key: impl AsRef<str>) -> Self {
+    pub fn header_key(key: impl AsRef<str>) -> Self {
         let key = crate::http::parse_key(key.as_ref().as_bytes());
         Self::new(Key::Given(
             Kind::Header,
@@ -76,12 +76,17 @@ impl Name {
     /// The record of a handler or a middleware whose `key` expression has this value. Its namespace
     /// is the method and path, such as `"POST /hooks/stripe"`, after the app's namespace and a
     /// space if it has one, unless the handler names another.
-    pub fn expression(key: impl Identifier) -> Self {
+    pub fn expression_key(key: impl Identifier) -> Self {
         Self::new(Key::Given(Kind::Expression, Parts::of(&key).checked_key()))
     }
 
     pub(crate) fn keyed(mut self, key: impl Identifier) -> Self {
         self.key = Key::Given(Kind::Runner, Parts::of(&key).checked_key());
+        self
+    }
+
+    pub(crate) fn without_payload(mut self) -> Self {
+        self.payload = None;
         self
     }
 

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use idempot_store::{Owner, RecordId, State, Token, Write};
 use serde::Serialize;
 
-use super::{Name, Registration, Snapshot, registered, slid};
+use super::{Name, Registration, Snapshot, completed, registered, slid, stray};
 use crate::attempt::step_job;
-use crate::engine::{Job, Resilient, Stored, Stray, set_twin_ttl};
+use crate::engine::{Job, Resilient, Stored, set_twin_ttl};
 use crate::events::{Event, EventKind};
 use crate::options::{IntoTtl, Options, record_setters};
 use crate::payload::Head;
@@ -66,24 +66,16 @@ impl Entry {
     }
 
     /// Makes a completed record with this value if there is none.
+    ///
+    /// If the store does not answer, or the future is dropped, the record may have been made all
+    /// the same.
     pub async fn register_completed(
         &self,
         value: &(impl Serialize + ?Sized),
     ) -> Result<Registration> {
         let job = self.job()?;
         let payload = encode(&job, &job.head, value)?;
-        let owner = Owner::new(job.id, Token::random());
-        self.claim(
-            &job,
-            &Write::new(
-                owner,
-                State::Completed,
-                job.fingerprint.to_bytes(),
-                payload,
-                job.policy.ttl,
-            ),
-        )
-        .await
+        self.claim(&job, &completed(&job, payload)).await
     }
 
     /// Gives the pending record with this token a new lease.
@@ -126,7 +118,7 @@ impl Entry {
     }
 
     /// Gives a finished record a new life from now, or `"forever"`. Says whether there was one.
-    pub async fn set_ttl(&self, ttl: impl IntoTtl) -> Result<bool> {
+    pub async fn change_ttl(&self, ttl: impl IntoTtl) -> Result<bool> {
         let ttl = self.clone().ttl(ttl).job()?.policy.ttl;
         let Some(Snapshot { stored, .. }) = self.read().await? else {
             return Ok(false);
@@ -183,12 +175,14 @@ impl Entry {
 
     async fn claim(&self, job: &Job, write: &Write) -> Result<Registration> {
         self.store().admit()?;
-        let stray = Stray::new(&self.idempot, &job.head, write);
+        let stray = stray(&self.idempot, job, write);
         let claim = self
             .store()
             .call("claim", job.subject(), |store| store.claim(write))
             .await?;
-        stray.dismiss();
+        if let Some(stray) = stray {
+            stray.dismiss();
+        }
         registered(&self.idempot, job, write, claim).await
     }
 

@@ -63,7 +63,8 @@ impl Snapshot {
         (!input.is_empty()).then(|| String::from_utf8_lossy(input).into_owned())
     }
 
-    /// A function's value, or its error if the record has failed.
+    /// A function's value, or its error if the record has failed. It is read as
+    /// [a replay](crate::runner#what-a-replay-gives) is.
     pub fn value<T: DeserializeOwned>(&self) -> Result<T> {
         self.stored.payload.outcome.decode()
     }

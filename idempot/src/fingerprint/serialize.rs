@@ -63,9 +63,9 @@ impl std::error::Error for Failure {}
 
 impl ser::Error for Failure {
     fn custom<T: Display>(cause: T) -> Self {
-        Self(Error::body_invalid(format!(
-            "the payload fails to serialize: {cause}"
-        )))
+        // The app's own words may quote the payload, and a message reaches the client.
+        let cause = std::io::Error::other(cause.to_string());
+        Self(Error::body_invalid("the payload fails to serialize").with_source(cause))
     }
 }
 

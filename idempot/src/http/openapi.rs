@@ -14,7 +14,6 @@
 
 use std::collections::BTreeMap;
 
-use idempot_options::UNGUESSABLE_KEY_LENGTH;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::SchemaType;
 use utoipa::openapi::{
@@ -23,8 +22,8 @@ use utoipa::openapi::{
 use utoipa::{IntoParams, IntoResponses, PartialSchema, ToSchema};
 
 use super::Problem;
-use super::problem::describe;
-use crate::ErrorKind;
+use super::problem::{REFUSALS, describe};
+use crate::options::DEFAULT_KEY_LENGTH;
 
 /// The required `Idempotency-Key` header, for `params(…)`.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +33,8 @@ impl IntoParams for IdempotencyKey {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
         let text = ObjectBuilder::new()
             .schema_type(Type::String)
-            .min_length(Some(UNGUESSABLE_KEY_LENGTH))
-            .max_length(Some(255));
+            .min_length(Some(*DEFAULT_KEY_LENGTH.start()))
+            .max_length(Some(*DEFAULT_KEY_LENGTH.end()));
         let parameter = ParameterBuilder::new()
             .name("Idempotency-Key")
             .parameter_in(ParameterIn::Header)
@@ -52,24 +51,10 @@ impl IntoParams for IdempotencyKey {
 #[derive(Clone, Copy, Debug)]
 pub struct Refusals;
 
-const REFUSED: [ErrorKind; 11] = [
-    ErrorKind::KeyMissing,
-    ErrorKind::KeyInvalid,
-    ErrorKind::BodyInvalid,
-    ErrorKind::InFlight,
-    ErrorKind::DuplicateRequest,
-    ErrorKind::NotReplayable,
-    ErrorKind::BodyTooLarge,
-    ErrorKind::KeyReused,
-    ErrorKind::CredentialsChanged,
-    ErrorKind::StoreUnavailable,
-    ErrorKind::TimedOut,
-];
-
 impl IntoResponses for Refusals {
     fn responses() -> BTreeMap<String, RefOr<Response>> {
         let mut reasons = BTreeMap::<_, Vec<_>>::new();
-        for (status, code, title, _) in REFUSED.map(describe) {
+        for (status, code, title, _) in REFUSALS.iter().copied().map(describe) {
             reasons
                 .entry(status.to_string())
                 .or_default()

@@ -1,5 +1,7 @@
 //! What a refusal says.
 
+use std::time::Duration;
+
 use http::{HeaderName, StatusCode};
 use idempot_store::{RecordId, Token};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
@@ -19,7 +21,7 @@ pub struct Problem {
     status: StatusCode,
     code: &'static str,
     instance: String,
-    retry_after: Option<u64>,
+    retry_after: Option<Duration>,
     key: Option<String>,
     original_status: Option<StatusCode>,
 }
@@ -32,54 +34,37 @@ pub(crate) struct Refused<'a> {
     pub(crate) record: Option<RecordId>,
 }
 
-/// The status, the code, the title and the draft's section.
-pub(super) fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
-    match kind {
-        ErrorKind::KeyMissing => (400, "key-missing", "The idempotency key is missing", "2.7"),
-        ErrorKind::KeyInvalid => (400, "key-invalid", "The idempotency key is invalid", "2.1"),
-        ErrorKind::BodyInvalid => (400, "body-invalid", "The body cannot be compared", "2.4"),
-        ErrorKind::InFlight => (
-            409,
-            "in-flight",
-            "The first request is still running",
-            "2.6",
-        ),
-        ErrorKind::DuplicateRequest => (
-            409,
-            "duplicate-request",
-            "The request has been made before",
-            "2.4",
-        ),
-        ErrorKind::NotReplayable => (
-            410,
-            "not-replayable",
-            "The response cannot be replayed",
-            "2.6",
-        ),
-        ErrorKind::BodyTooLarge => (413, "body-too-large", "The body is too large", "2.4"),
-        ErrorKind::KeyReused => (
-            422,
-            "key-reused",
-            "The idempotency key is already used",
-            "2.2",
-        ),
-        ErrorKind::CredentialsChanged => (
-            422,
-            "credentials-changed",
-            "The credentials have changed",
-            "2.2",
-        ),
-        ErrorKind::StoreUnavailable => (
-            503,
-            "store-unavailable",
-            "Idempotency cannot be ensured now",
-            "2.7",
-        ),
-        ErrorKind::TimedOut => (504, "timed-out", "The request has timed out", "2.7"),
-        ErrorKind::Undecodable | ErrorKind::LeaseLost | ErrorKind::Misconfigured => {
-            (500, "misconfigured", "The server is misconfigured", "2.7")
+/// One table for the match and the list, so that a new refusal cannot be missing from either.
+macro_rules! refusals {
+    ($($kind:ident: $status:literal, $code:literal, $title:literal, $section:literal;)*) => {
+        /// The kinds that a sound server can answer with.
+        #[cfg(feature = "utoipa")]
+        pub(super) const REFUSALS: &[ErrorKind] = &[$(ErrorKind::$kind),*];
+
+        /// The status, the code, the title and the draft's section.
+        pub(super) fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
+            match kind {
+                $(ErrorKind::$kind => ($status, $code, $title, $section),)*
+                ErrorKind::Undecodable | ErrorKind::LeaseLost | ErrorKind::Misconfigured => {
+                    (500, "misconfigured", "The server is misconfigured", "2.7")
+                }
+            }
         }
-    }
+    };
+}
+
+refusals! {
+    KeyMissing: 400, "key-missing", "The idempotency key is missing", "2.7";
+    KeyInvalid: 400, "key-invalid", "The idempotency key is invalid", "2.1";
+    BodyInvalid: 400, "body-invalid", "The body cannot be compared", "2.4";
+    InFlight: 409, "in-flight", "The first request is still running", "2.6";
+    DuplicateRequest: 409, "duplicate-request", "The request has been made before", "2.4";
+    NotReplayable: 410, "not-replayable", "The response cannot be replayed", "2.6";
+    BodyTooLarge: 413, "body-too-large", "The body is too large", "2.4";
+    KeyReused: 422, "key-reused", "The idempotency key is already used", "2.2";
+    CredentialsChanged: 422, "credentials-changed", "The credentials have changed", "2.2";
+    StoreUnavailable: 503, "store-unavailable", "Idempotency cannot be ensured now", "2.7";
+    TimedOut: 504, "timed-out", "The request has timed out", "2.7";
 }
 
 /// Says what to do. It quotes an error only of the kinds whose messages are all our own.
@@ -144,7 +129,11 @@ impl Problem {
             .to_string();
         let record = refused.record.map(tracing::field::display);
         if status != 500 {
-            tracing::info!(target: "idempot", %instance, record, code, "refused: {error}");
+            // Why a payload fails to serialize is kept from the client, and told nowhere else.
+            let cause = std::error::Error::source(error)
+                .filter(|_| error.kind() == ErrorKind::BodyInvalid)
+                .map(tracing::field::display);
+            tracing::info!(target: "idempot", %instance, record, code, cause, "refused: {error}");
         } else if tracing::enabled!(target: "idempot", tracing::Level::ERROR) {
             tracing::error!(target: "idempot", %instance, record, code, "{error}");
         } else {
@@ -166,7 +155,7 @@ impl Problem {
             instance,
             retry_after: error
                 .retry_after()
-                .map(|delay| delay.as_secs_f64().ceil() as u64),
+                .map(|delay| Duration::from_secs(delay.as_secs_f64().ceil() as u64)),
             key: refused.key.map(|key| key.chars().take(255).collect()),
             original_status: error.original_status(),
         }
@@ -222,7 +211,8 @@ impl Problem {
         self.original_status
     }
 
-    pub(super) fn retry_after_secs(&self) -> Option<u64> {
+    /// How long to wait before a retry, in whole seconds, as the `Retry-After` header has it.
+    pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 }

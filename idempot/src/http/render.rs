@@ -18,11 +18,11 @@ impl Problem {
         let hook = settings.and_then(|settings| settings.renderer.as_ref());
         let hooked = hook.and_then(|render| catch_unwind(AssertUnwindSafe(|| render(self))).ok());
         let mut response = hooked.unwrap_or_else(|| self.render_as(preferred(request)));
-        if let Some(seconds) = self.retry_after_secs() {
+        if let Some(delay) = self.retry_after() {
             response
                 .headers_mut()
                 .entry(RETRY_AFTER)
-                .or_insert(seconds.into());
+                .or_insert(delay.as_secs().into());
         }
         response
     }

@@ -44,6 +44,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) const DEFAULT_MAX_BODY: usize = 16 << 20;
+pub(crate) const DEFAULT_KEY_LENGTH: RangeInclusive<usize> = UNGUESSABLE_KEY_LENGTH..=255;
 
 impl Options {
     pub(crate) fn checked<T>(&mut self, option: &str, value: Parsed<T>) -> Option<T> {
@@ -126,7 +127,7 @@ impl<'a> Resolved<'a> {
     pub(crate) fn key_length(self, scoped: bool) -> RangeInclusive<usize> {
         let range = self
             .get(|o| o.key_length.clone())
-            .unwrap_or(UNGUESSABLE_KEY_LENGTH..=255);
+            .unwrap_or(DEFAULT_KEY_LENGTH);
         let floor = if scoped { 1 } else { UNGUESSABLE_KEY_LENGTH };
         floor.max(*range.start())..=floor.max(*range.end())
     }

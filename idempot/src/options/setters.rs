@@ -68,6 +68,9 @@ macro_rules! run_setters {
 macro_rules! filter_setters {
     ($($options:ident).+) => {
         /// Keeps these keys apart from equal keys in other namespaces.
+        ///
+        /// The namespace of a handler, a middleware, a function or a run replaces the app's. So
+        /// apps that share a store keep apart by the store's `prefix` or `table`, and not by this.
         pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
             self.$($options).+.namespace = Some(namespace.into());
             self
@@ -129,6 +132,10 @@ macro_rules! http_setters {
         }
 
         /// Which responses are stored. Any other frees the key, so that a retry runs again.
+        ///
+        /// As the app's default, it holds only for requests with a header key. A handler or a
+        /// middleware with `key` needs a `keep` of its own, a plain function its own `keep = all`,
+        /// and a run `keep_failures()`.
         pub fn keep(mut self, keep: $crate::http::Keep) -> Self {
             self.$($options).+.keep = Some(keep);
             self
@@ -149,6 +156,9 @@ macro_rules! http_setters {
         }
 
         /// The largest request body that is compared. The default is `"16MiB"`.
+        ///
+        /// A handler that gets its handle through `with`, and has no `max_body` of its own, copies
+        /// up to the largest one of any handle in the process before it refuses the body.
         pub fn max_body(mut self, size: impl $crate::options::IntoSize) -> Self {
             self.$($options).+.max_body = self.$($options).+.size("max_body", size);
             self

@@ -14,28 +14,45 @@ pub(crate) mod sealed {
 use self::sealed::Read;
 
 macro_rules! accepted {
-    ($(#[$doc:meta])* $name:ident as $value:ty) => {
-        $(#[$doc])*
+    ($(#[$attribute:meta])* $name:ident as $value:ty) => {
+        $(#[$attribute])*
         pub trait $name: Read<$value> {}
 
+        #[diagnostic::do_not_recommend]
         impl<T: Read<$value>> $name for T {}
     };
 }
 
 accepted! {
     /// A [`Duration`], or text such as `"500ms"` or `"1h 30m"`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a length of time",
+        label = "write a `Duration`, or text such as \"30s\""
+    )]
     IntoDuration as Duration
 }
 accepted! {
     /// A [`Duration`], a [`Ttl`], or text such as `"24h"` or `"forever"`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a ttl",
+        label = "write a `Duration`, or text such as \"24h\" or \"forever\""
+    )]
     IntoTtl as Ttl
 }
 accepted! {
     /// A number of bytes, or text such as `"64KiB"`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a size",
+        label = "write a `usize` of bytes, or text such as \"64KiB\""
+    )]
     IntoSize as usize
 }
 accepted! {
     /// One text, or an array, slice or vector of them.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a text or a list of texts",
+        label = "write one text, or an array, slice or vector of them"
+    )]
     OneOrMany as Vec<String>
 }
 
@@ -106,6 +123,18 @@ impl<T: AsRef<str>, const N: usize> Read<Vec<String>> for [T; N] {
 }
 
 impl<T: AsRef<str>> Read<Vec<String>> for Vec<T> {
+    fn read(self) -> Parsed<Vec<String>> {
+        self.as_slice().read()
+    }
+}
+
+impl<T: AsRef<str>, const N: usize> Read<Vec<String>> for &[T; N] {
+    fn read(self) -> Parsed<Vec<String>> {
+        self.as_slice().read()
+    }
+}
+
+impl<T: AsRef<str>> Read<Vec<String>> for &Vec<T> {
     fn read(self) -> Parsed<Vec<String>> {
         self.as_slice().read()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use idempot_store::State;
 
-use super::keeping::{Failures, Found, Values};
+use super::keeping::{Failures, Kept, Values};
 use super::{Receipt, RunError};
 use crate::engine::{self, Begun, Ending, Execution, Job, Stop};
 use crate::transaction::{Lent, Wanted};
@@ -29,11 +29,11 @@ where
         Begun::Run(execution) => Box::new(execution),
         Begun::Finished(State::Completed, outcome) => {
             return Ok(Receipt {
-                value: V::replay(Found(outcome))?,
+                value: V::replay(Kept(outcome))?,
                 replayed: true,
             });
         }
-        Begun::Finished(_, outcome) => return Err(RunError::Replayed(F::replay(Found(outcome))?)),
+        Begun::Finished(_, outcome) => return Err(RunError::Replayed(F::replay(Kept(outcome))?)),
     };
 
     match execution.run(transaction.is_some(), operation).await {

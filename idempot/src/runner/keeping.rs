@@ -28,7 +28,7 @@ mod sealed {
         missing_debug_implementations,
         reason = "cannot be named outside the crate"
     )]
-    pub struct Found(pub(crate) super::Outcome);
+    pub struct Kept(pub(crate) super::Outcome);
 
     pub trait Sealed {}
 
@@ -38,7 +38,7 @@ mod sealed {
     impl Sealed for super::KeepFailure {}
 }
 
-pub(super) use self::sealed::Found;
+pub(super) use self::sealed::Kept;
 
 /// How a run treats values of type `T`: [`KeepValue`] or [`DiscardValue`].
 #[diagnostic::on_unimplemented(
@@ -55,7 +55,7 @@ pub trait Values<T>: sealed::Sealed {
     #[doc(hidden)]
     fn fresh(value: T) -> Self::Output;
     #[doc(hidden)]
-    fn replay(found: Found) -> Result<Self::Output>;
+    fn replay(kept: Kept) -> Result<Self::Output>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -70,8 +70,8 @@ impl<T: Serialize + DeserializeOwned> Values<T> for KeepValue {
         value
     }
 
-    fn replay(found: Found) -> Result<T> {
-        found.0.decode()
+    fn replay(kept: Kept) -> Result<T> {
+        kept.0.decode()
     }
 }
 
@@ -87,7 +87,7 @@ impl<T> Values<T> for DiscardValue {
         Some(value)
     }
 
-    fn replay(_: Found) -> Result<Option<T>> {
+    fn replay(_: Kept) -> Result<Option<T>> {
         Ok(None)
     }
 }
@@ -104,7 +104,7 @@ pub trait Failures<E>: sealed::Sealed {
     #[doc(hidden)]
     fn encode(error: &E) -> Option<Vec<u8>>;
     #[doc(hidden)]
-    fn replay(found: Found) -> Result<E>;
+    fn replay(kept: Kept) -> Result<E>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -115,8 +115,8 @@ impl<E> Failures<E> for ReleaseFailure {
         None
     }
 
-    fn replay(found: Found) -> Result<E> {
-        Err(match found.0 {
+    fn replay(kept: Kept) -> Result<E> {
+        Err(match kept.0 {
             Outcome::TimedOut => Error::timed_out(),
             _ => Error::new(
                 ErrorKind::NotReplayable,
@@ -134,8 +134,8 @@ impl<E: Serialize + DeserializeOwned> Failures<E> for KeepFailure {
         encode(error)
     }
 
-    fn replay(found: Found) -> Result<E> {
-        found.0.decode()
+    fn replay(kept: Kept) -> Result<E> {
+        kept.0.decode()
     }
 }
 

@@ -12,6 +12,16 @@
 //! assert_eq!((first.replayed, again.replayed), (false, true));
 //! # Ok(()) }
 //! ```
+//!
+//! # What a replay gives
+//!
+//! The value of a run, a plain function or a step is stored as JSON. A replay is what `serde_json`
+//! reads back, which in two cases differs from what the first caller got:
+//!
+//! - An `f64` can be off in its last digits, unless your build turns on `serde_json`'s
+//!   `float_roundtrip` feature. Keep money in integers or text.
+//! - `Some` around what JSON writes as `null` comes back as `None`: `Some(None)`, `Some(())` and
+//!   `Some(f64::NAN)`. Use an enum of your own to tell them apart.
 
 mod drive;
 mod keeping;
@@ -34,8 +44,10 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 
 /// An operation that is about to run once, from [`Idempot::run`].
 ///
-/// Options that are not set here are the app's, but for `exclude` and `include`. The type's
-/// parameters say whether values and failures are stored.
+/// Options that are not set here are the app's, but for `exclude` and `include`. The app's
+/// `keep` does not reach a run either: an `Err` frees the key, whatever `takeover` says, unless the
+/// run has [`keep_failures`](Self::keep_failures). The type's parameters say whether values and
+/// failures are stored.
 ///
 /// If the future of `execute` is dropped while the operation runs, so is the operation, and its claim
 /// stays until the lease ends. Spawn it where it must outlive its caller.
@@ -72,6 +84,13 @@ impl<V, F> Run<V, F> {
     /// error.
     pub fn key(mut self, key: impl Identifier) -> Self {
         self.name = self.name.keyed(key);
+        self
+    }
+
+    /// Compares no payload, so that the [`key`](Self::key) alone counts, as on a plain function
+    /// without `fingerprint`. A run that has no key then fails as `KeyMissing`.
+    pub fn no_fingerprint(mut self) -> Self {
+        self.name = self.name.without_payload();
         self
     }
 

@@ -3,13 +3,20 @@ use std::fmt;
 use crate::Error;
 
 /// The result of an operation that has run once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Receipt<T> {
     /// What the operation returned.
     pub value: T,
     /// Whether another call ran it.
     pub replayed: bool,
+}
+
+impl<T> Receipt<T> {
+    /// A receipt for testing the code that takes one.
+    pub fn new(value: T, replayed: bool) -> Self {
+        Self { value, replayed }
+    }
 }
 
 /// Why a run or a step has no value.
@@ -26,7 +33,7 @@ pub enum RunError<E> {
 
 impl<E> RunError<E> {
     /// The operation's error, fresh or replayed, or else idempot's.
-    pub fn into_result(self) -> Result<E, Error> {
+    pub fn into_operation_error(self) -> Result<E, Error> {
         match self {
             Self::Operation(error) | Self::Replayed(error) => Ok(error),
             Self::Idempot(error) => Err(error),
@@ -38,12 +45,12 @@ impl<E> RunError<E> {
     where
         E: From<Error>,
     {
-        self.into_result().unwrap_or_else(E::from)
+        self.into_operation_error().unwrap_or_else(E::from)
     }
 
     /// Either error as the app's own type: `.map_err(RunError::merge::<AppError>)?`.
     pub fn merge<T: From<E> + From<Error>>(self) -> T {
-        self.into_result().map_or_else(T::from, T::from)
+        self.into_operation_error().map_or_else(T::from, T::from)
     }
 }
 

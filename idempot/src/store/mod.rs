@@ -3,8 +3,8 @@
 mod url;
 
 pub use idempot_store::{
-    Bytes, Claim, ErrorKind, Fence, Owner, Purger, Record, RecordId, Result, State, Store,
-    StoreError, Token, Transaction, Transactions, Ttl, Write, async_trait, packed,
+    Bytes, Claim, Fence, Owner, Purger, Record, RecordId, Result, State, Store, StoreError,
+    StoreErrorKind, Token, Transaction, Transactions, Ttl, Write, async_trait, packed,
 };
 
 pub use self::url::connect;
@@ -12,7 +12,6 @@ pub use self::url::connect;
 macro_rules! backends {
     ($($feature:literal: $package:ident as $name:ident,)*) => {$(
         #[cfg(feature = $feature)]
-        #[doc(inline)]
         pub use $package as $name;
     )*};
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use idempot_store::{Store, StoreError};
+use idempot_store::Store;
 
 use crate::{Error, Result};
 
@@ -66,14 +66,14 @@ async fn open(scheme: &str, rest: &str) -> Result<Arc<dyn Store>> {
             let store = Box::pin($connect(&format!("{scheme}:{rest}")))
                 .await
                 .map(shared)
-                .map_err(at_start);
+                .map_err(Error::from);
             #[cfg(not(feature = $feature))]
             let store = Err(feature_off($feature));
             store
         }};
     }
     match scheme {
-        "memory" | "mem" => with_feature!("memory", memory),
+        "memory" => with_feature!("memory", memory),
         "sqlite" | "sqlite3" => with_feature!("sqlite", idempot_sqlite::SqliteStore::connect),
         "postgres" | "postgresql" => {
             with_feature!("postgres", idempot_postgres::PostgresStore::connect)
@@ -104,11 +104,19 @@ async fn open(scheme: &str, rest: &str) -> Result<Arc<dyn Store>> {
 }
 
 #[cfg(feature = "memory")]
-async fn memory(url: &str) -> Result<idempot_memory::MemoryStore, StoreError> {
+async fn memory(url: &str) -> idempot_store::Result<idempot_memory::MemoryStore> {
+    use idempot_store::StoreError;
+
+    let (place, options) = url.split_once('?').unwrap_or((url, ""));
+    if place.trim_end_matches('/') != "memory:" {
+        return Err(StoreError::misconfigured(
+            "the memory store has no host or path; write `memory://`",
+        ));
+    }
     let builder = idempot_memory::MemoryStore::builder();
-    let Some((_, options)) = url.split_once('?') else {
+    if options.is_empty() {
         return Ok(builder.build());
-    };
+    }
     let size = options
         .strip_prefix("max_bytes=")
         .ok_or("the memory store's one option is `max_bytes`".to_owned());
@@ -123,20 +131,9 @@ fn shared(store: impl Store) -> Arc<dyn Store> {
     Arc::new(store)
 }
 
-/// At the start, unlike under a request, a wrong setting is the caller's to fix.
-#[allow(dead_code, reason = "unused where no store's feature is on")]
-fn at_start(error: StoreError) -> Error {
-    match error.kind() {
-        idempot_store::ErrorKind::Misconfigured => {
-            Error::misconfigured(error.to_string()).with_source(error)
-        }
-        _ => error.into(),
-    }
-}
-
 #[allow(dead_code, reason = "unused where every store's feature is on")]
 fn feature_off(feature: &str) -> Error {
     Error::misconfigured(format!(
-        "this build has no {feature} store; turn on the `{feature}` feature: cargo add idempot --features {feature}"
+        "this build has no {feature} store; turn on the feature `{feature}` of the idempot crate in your Cargo.toml"
     ))
 }

@@ -33,8 +33,8 @@ fn kinds_namespaces_scopes_and_keys_never_run_together() {
         let name = match (runner, &key) {
             (true, (first, rest)) if rest.is_empty() => Name::key(first),
             (true, (first, rest)) => Name::key((first, rest[0])),
-            (false, (first, rest)) if rest.is_empty() => Name::expression(first),
-            (false, (first, rest)) => Name::expression((first, rest[0])),
+            (false, (first, rest)) if rest.is_empty() => Name::expression_key(first),
+            (false, (first, rest)) => Name::expression_key((first, rest[0])),
         };
         let name = match scope[..] {
             [only] => name.scope(only),
@@ -55,8 +55,8 @@ fn a_key_is_its_text_and_cannot_be_empty() {
     assert_eq!(rig.id(Name::key(42_u8)), rig.id(Name::key("42")));
     for name in [
         Name::key(""),
-        Name::expression(("", "")),
-        Name::header("\"\""),
+        Name::expression_key(("", "")),
+        Name::header_key("\"\""),
     ] {
         assert_eq!(
             rig.idempot.entry(name).unwrap_err().kind(),

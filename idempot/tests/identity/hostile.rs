@@ -31,7 +31,7 @@ fn nesting_is_refused_from_level_257_and_leaves_no_record() {
             assert_eq!(rig.canonical(&route, nested(257)), refused());
             assert_eq!(rig.canonical(&route, open.repeat(1_000_000)), refused());
         }
-        assert!(rig.record(rig.id(Name::header(KEY))).is_none());
+        assert!(rig.record(rig.id(Name::header_key(KEY))).is_none());
         let deepest = format!("{}1{}", "[{\"a\":".repeat(128), "}]".repeat(128));
         assert_eq!(rig.canonical(&route, &deepest), Ok(Some(deepest)));
     }
@@ -143,7 +143,7 @@ fn a_body_that_stalls_is_refused_and_leaves_no_record() {
         tee.finish(&mut call).await;
     });
     assert_eq!(code(&rig.finish(call)), "body-invalid");
-    assert!(rig.record(rig.id(Name::header(KEY))).is_none());
+    assert!(rig.record(rig.id(Name::header_key(KEY))).is_none());
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn a_damaged_record_is_refused_and_never_runs_again() {
     let (rig, route) = (Rig::new(), route().fail_open(true).build().unwrap());
     let send = || rig.send(&route, post("/", JSON, "1"));
     assert_eq!(send().status(), 201);
-    let whole = rig.record(rig.id(Name::header(KEY))).unwrap();
+    let whole = rig.record(rig.id(Name::header_key(KEY))).unwrap();
     let refusal = |state, fingerprint: &[u8], payload: &[u8]| {
         rig.plant(whole.id, state, fingerprint, payload);
         let response = send();

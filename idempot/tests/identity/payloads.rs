@@ -25,7 +25,7 @@ pub fn canonical(name: Name) -> String {
 fn refusal(payload: &impl Serialize) -> String {
     let error = Name::payload(payload).derived_key().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::BodyInvalid);
-    error.to_string()
+    format!("{error:?}")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

@@ -55,9 +55,9 @@ fn record_ids() {
         uuid::Uuid::parse_str(&KEY.to_uppercase()).unwrap(),
     );
     for (name, expected) in [
-        (Name::header(KEY), HEADER_ID),
+        (Name::header_key(KEY), HEADER_ID),
         (
-            Name::header(KEY).namespace("shop").scope(scope),
+            Name::header_key(KEY).namespace("shop").scope(scope),
             "8eadda0b381a6920dc2528319bc0bbb8020c181f94466b9a872f311d7b847058",
         ),
         (
@@ -255,7 +255,7 @@ fn blake3_changes_a_derived_key_and_no_other_id() {
         blake3::hash(br#"["book",2]"#).to_string()
     );
     assert_eq!(
-        Rig::new().id(Name::header(KEY).hasher(idempot::Blake3)),
+        Rig::new().id(Name::header_key(KEY).hasher(idempot::Blake3)),
         id(HEADER_ID)
     );
 }

@@ -59,7 +59,7 @@ async fn bad_names_and_values_are_refused_by_entries() {
     let idempot = memory();
     let kind = |name| idempot.entry(name).unwrap_err().kind();
     assert_eq!(kind(Name::key("")), ErrorKind::KeyInvalid);
-    assert_eq!(kind(Name::header("\"open")), ErrorKind::KeyInvalid);
+    assert_eq!(kind(Name::header_key("\"open")), ErrorKind::KeyInvalid);
     assert_eq!(kind(Name::payload(&f64::NAN)), ErrorKind::BodyInvalid);
     let batch = idempot.entries([Name::key(1), Name::key("")]);
     assert_eq!(batch.unwrap_err().kind(), ErrorKind::KeyInvalid);
@@ -71,7 +71,7 @@ async fn bad_names_and_values_are_refused_by_entries() {
     let errors = [
         entry.register_completed("far too long").await.unwrap_err(),
         entry.register_completed(&unserializable).await.unwrap_err(),
-        entry.set_ttl("soon").await.unwrap_err(),
+        entry.change_ttl("soon").await.unwrap_err(),
     ];
     assert_eq!(
         errors.map(|error| error.kind()),
@@ -82,4 +82,20 @@ async fn bad_names_and_values_are_refused_by_entries() {
         ]
     );
     assert!(!entry.exists().await.unwrap());
+}
+
+#[test]
+fn what_a_payload_says_of_its_failure_is_only_in_the_source() {
+    struct Card;
+
+    impl serde::Serialize for Card {
+        fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+            Err(serde::ser::Error::custom("card 4242 is locked"))
+        }
+    }
+
+    let error = Name::payload(&Card).derived_key().unwrap_err();
+    assert_eq!(error.to_string(), "the payload fails to serialize");
+    let source = std::error::Error::source(&error).unwrap();
+    assert_eq!(source.to_string(), "card 4242 is locked");
 }

@@ -1,4 +1,5 @@
-use idempot::{ErrorKind, Name, Registration, Result, State, store};
+use idempot::store::memory::MemoryStore;
+use idempot::{ErrorKind, Idempot, Name, Registration, Result, State, store};
 
 use crate::support::{memory, secs, spied};
 
@@ -55,7 +56,7 @@ async fn each_record_has_its_own_answer() {
     );
     assert!(!answers[1].as_ref().unwrap().is_new);
 
-    spy.fail_all(store::ErrorKind::Full);
+    spy.fail_all(store::StoreErrorKind::Full);
     let answers = batch(["book", "pen"]).get().await;
     let kinds: Vec<_> = answers
         .into_iter()
@@ -72,4 +73,51 @@ async fn a_batch_slides_ttls_if_asked() {
     batch.clone().sliding(true).get().await;
     tokio::time::sleep(secs(40)).await;
     assert_eq!(are_new(batch.register().await), [false; 2]);
+}
+
+#[tokio::test]
+async fn a_store_that_fills_in_mid_batch_marks_only_what_it_reports() {
+    let idempot = Idempot::new(MemoryStore::builder().max_bytes(10_000).build());
+    let batch = idempot.entries((0..100).map(Name::key)).unwrap();
+    let answers = batch.register_completed().await;
+
+    let new = answers
+        .iter()
+        .map(|each| each.as_ref().is_ok_and(|each| each.is_new));
+    let stored = batch
+        .get()
+        .await
+        .into_iter()
+        .map(|each| each.unwrap().is_some());
+    let (new, stored): (Vec<_>, Vec<_>) = new.zip(stored).unzip();
+    assert_eq!((stored[0], stored[99]), (true, false));
+    assert_eq!(new, stored);
+}
+
+#[tokio::test]
+async fn a_batch_that_the_store_refuses_is_taken_record_by_record() {
+    let (idempot, spy) = spied();
+    let batch = idempot.entries([1, 2, 1].map(Name::key)).unwrap();
+    spy.fail("claim_many", store::StoreErrorKind::Unreadable);
+    assert_eq!(are_new(batch.register().await), [true, true, false]);
+
+    // Nothing frees the claims that the caller has been given.
+    idempot.drain().await;
+    spy.fail("get_many", store::StoreErrorKind::Unreadable);
+    let states = batch
+        .get()
+        .await
+        .into_iter()
+        .map(|each| each.unwrap().unwrap().state());
+    assert_eq!(states.collect::<Vec<_>>(), [State::Pending; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_not_tried_record_by_record() {
+    let (idempot, spy) = spied();
+    let batch = idempot.entries([1, 2].map(Name::key)).unwrap();
+    spy.fail("claim_many", store::StoreErrorKind::Unavailable);
+    assert!(batch.register_completed().await.iter().all(Result::is_err));
+    idempot.drain().await;
+    assert_eq!(spy.take_calls(), ["claim_many"; 3]);
 }

@@ -141,18 +141,18 @@ async fn a_lease_by_hand_lapses_unless_renewed() {
 #[tokio::test(start_paused = true)]
 async fn a_ttl_is_changed_and_removed() {
     let entry = entry(&memory()).ttl("10s");
-    assert!(!entry.set_ttl("1h").await.unwrap());
+    assert!(!entry.change_ttl("1h").await.unwrap());
     let token = register(&entry).await;
     assert_eq!(
-        entry.set_ttl("1h").await.unwrap_err().kind(),
+        entry.change_ttl("1h").await.unwrap_err().kind(),
         ErrorKind::InFlight
     );
     entry.complete(token, &()).await.unwrap();
 
-    assert!(entry.set_ttl("forever").await.unwrap());
+    assert!(entry.change_ttl("forever").await.unwrap());
     sleep(secs(60)).await;
     assert_eq!(remaining(&entry).await, Ttl::FOREVER);
-    assert!(entry.set_ttl("5s").await.unwrap());
+    assert!(entry.change_ttl("5s").await.unwrap());
     sleep(secs(5)).await;
     assert!(!entry.exists().await.unwrap());
 }
@@ -203,7 +203,7 @@ async fn a_late_delete_or_set_ttl_leaves_a_new_claim_alone() {
         let late = async {
             match method {
                 "delete" => drop(slow.forget().await.unwrap()),
-                _ => assert!(!slow.set_ttl("1ms").await.unwrap()),
+                _ => assert!(!slow.change_ttl("1ms").await.unwrap()),
             }
         };
         let ((), token) = tokio::join!(late, async {
@@ -223,7 +223,7 @@ async fn a_registration_is_released_only_if_its_outcome_is_unknown() {
     let (idempot, spy) = spied();
     register(&idempot.entry(Name::key(3)).unwrap()).await;
     idempot.entries([Name::key(4)]).unwrap().register().await;
-    spy.fail_all(idempot::store::ErrorKind::Unavailable);
+    spy.fail_all(idempot::store::StoreErrorKind::Unavailable);
     entry(&idempot).register().await.unwrap_err();
     let batch = idempot.entries([Name::key(1), Name::key(2)]).unwrap();
     assert!(batch.register().await.iter().all(Result::is_err));

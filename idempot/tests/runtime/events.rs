@@ -138,7 +138,7 @@ async fn a_lost_lease_is_told_once_and_the_new_owners_result_stands() {
 async fn an_outage_tells_of_errors_the_breaker_and_unprotected_runs() {
     let (spy, runs) = (Spy::new(MemoryStore::new()), Runs::default());
     let (idempot, log) = Log::of(Idempot::builder(spy.clone()).breaker_min_calls(1));
-    spy.fail("claim", store::ErrorKind::Unavailable);
+    spy.fail("claim", store::StoreErrorKind::Unavailable);
     runs.through(idempot.run(&1).fail_open(true)).await;
     spy.heal();
     sleep(secs(31)).await;

@@ -10,6 +10,7 @@ mod gated;
 mod races;
 mod runner;
 mod steps;
+mod stores;
 mod support;
 mod telemetry;
 #[cfg(any(feature = "postgres", feature = "mysql"))]

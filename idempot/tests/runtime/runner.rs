@@ -208,7 +208,7 @@ async fn a_result_is_stored_though_its_caller_goes_during_the_completion() {
 #[tokio::test(start_paused = true)]
 async fn an_outage_refuses_unless_the_run_fails_open() {
     let ((idempot, spy), runs) = (spied(), Runs::default());
-    spy.fail_all(store::ErrorKind::Unavailable);
+    spy.fail_all(store::StoreErrorKind::Unavailable);
     let error = refusal(idempot.run(&1).execute(forbidden::<usize>).await);
     assert_eq!(error.kind(), ErrorKind::StoreUnavailable);
     assert!(error.is_retryable());
@@ -237,4 +237,29 @@ fn another_hash_gives_another_key() {
     let idempot = builder.build().unwrap();
     let by_key = idempot.entry(Name::key(key)).unwrap();
     assert_eq!(by_key.id(), idempot.run("book").id().unwrap());
+}
+
+#[tokio::test]
+async fn with_no_fingerprint_the_key_alone_counts() {
+    let (idempot, runs) = (memory(), Runs::default());
+    let blind = |key| idempot.run("lamp").key(key).no_fingerprint();
+    assert_eq!(runs.through(idempot.run("book").key(1)).await, (1, false));
+    assert_eq!(runs.through(blind(1)).await, (1, true));
+    assert_eq!(runs.through(blind(2)).await, (2, false));
+    assert_eq!(runs.through(idempot.run("book").key(2)).await, (2, true));
+
+    let keyless = idempot.run("lamp").no_fingerprint();
+    let error = refusal(keyless.execute(forbidden::<()>).await);
+    assert_eq!(error.kind(), ErrorKind::KeyMissing);
+}
+
+#[test]
+fn a_list_of_paths_can_be_borrowed() {
+    let (array, vector) = (&["ts"], &vec!["ts".to_owned()]);
+    let name = || Name::payload(&json!({"item": "book", "ts": 1}));
+    let bare = Name::payload(&json!({"item": "book"}))
+        .derived_key()
+        .unwrap();
+    assert_eq!(name().exclude(array).derived_key().unwrap(), bare);
+    assert_eq!(name().exclude(vector).derived_key().unwrap(), bare);
 }

@@ -81,14 +81,18 @@ async fn a_failed_step_runs_again_and_a_refused_one_is_no_kept_failure() {
     };
     for mail_run in [2, 3] {
         let failed = idempot.run(&5).key(1).execute_with(charge_and_fail).await;
-        let error = failed.unwrap_err().into_result().unwrap().flatten();
+        let error = failed
+            .unwrap_err()
+            .into_operation_error()
+            .unwrap()
+            .flatten();
         assert_eq!(error, Failure::Declined(mail_run));
     }
 
     let keeping = idempot.run(&6).key(1).keep_failures();
     let refused = keeping.execute_with(|attempt| async move {
         let step = attempt.step("charge", forbidden::<usize>).await;
-        step.map_err(|error| error.into_result().unwrap_err().to_string())
+        step.map_err(|error| error.into_operation_error().unwrap_err().to_string())
     });
     refused.await.unwrap_err();
     assert!(!idempot.entry(Name::key(1)).unwrap().exists().await.unwrap());
@@ -118,7 +122,7 @@ async fn derived_keys_are_stable_and_apart() {
             assert_eq!(attempt.key(), format!("{key}:x"));
             Err::<(), _>(attempt.derive(label))
         });
-        failed.await.unwrap_err().into_result().unwrap()
+        failed.await.unwrap_err().into_operation_error().unwrap()
     };
     let first = derived("ann", 1, "bank").await;
     assert_eq!(derived("ann", 1, "bank").await, first);

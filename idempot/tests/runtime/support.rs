@@ -91,7 +91,7 @@ pub async fn forbidden<T>() -> Result<T, Failure> {
 
 #[track_caller]
 pub fn refusal<T: Debug, E: Debug>(result: Result<T, RunError<E>>) -> Error {
-    result.unwrap_err().into_result().unwrap_err()
+    result.unwrap_err().into_operation_error().unwrap_err()
 }
 
 #[cfg(any(feature = "redis", feature = "postgres", feature = "mysql"))]

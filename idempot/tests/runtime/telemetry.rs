@@ -46,7 +46,7 @@ async fn busy_day() -> RecordId {
     let record = entry.get().await.unwrap().unwrap();
     tracing::info!(?idempot, ?name, ?entry, ?record);
 
-    spy.fail("claim", store::ErrorKind::Unavailable);
+    spy.fail("claim", store::StoreErrorKind::Unavailable);
     show(paid().execute(forbidden::<u8>).await.unwrap_err());
     let unprotected = paid().fail_open(true).execute(async || Ok::<_, ()>(()));
     unprotected.await.unwrap();

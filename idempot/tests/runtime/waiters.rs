@@ -136,7 +136,7 @@ async fn a_waiter_does_not_fail_open_beside_a_running_owner() {
     let _owner = runs.start(there.run(&1), secs(60)).await;
     let (outcomes, ()) = tokio::join!(crowd(20, &runs, || here.run(&1).fail_open(true)), async {
         sleep(secs(1)).await;
-        spy.fail_all(store::ErrorKind::Unavailable);
+        spy.fail_all(store::StoreErrorKind::Unavailable);
     });
     for outcome in outcomes {
         assert_eq!(refusal(outcome).kind(), ErrorKind::StoreUnavailable);

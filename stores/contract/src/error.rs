@@ -6,7 +6,7 @@ use std::sync::Arc;
 /// What the caller of a failed store call does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum ErrorKind {
+pub enum StoreErrorKind {
     /// Try again: the store is down, slow, failing over or throttling. The call may have taken
     /// effect. Only this kind is retried, counts towards the breaker, and lets `fail_open` act.
     Unavailable,
@@ -23,14 +23,14 @@ pub enum ErrorKind {
 /// A failed store call. Neither its message nor its source may hold a password or a token.
 #[derive(Clone, Debug)]
 pub struct StoreError {
-    kind: ErrorKind,
+    kind: StoreErrorKind,
     message: Cow<'static, str>,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl StoreError {
     /// An error whose message names the cause.
-    pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+    pub fn new(kind: StoreErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         Self {
             kind,
             message: message.into(),
@@ -38,29 +38,29 @@ impl StoreError {
         }
     }
 
-    /// See [`ErrorKind::Unavailable`].
+    /// See [`StoreErrorKind::Unavailable`].
     pub fn unavailable(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(ErrorKind::Unavailable, message)
+        Self::new(StoreErrorKind::Unavailable, message)
     }
 
-    /// See [`ErrorKind::Full`].
+    /// See [`StoreErrorKind::Full`].
     pub fn full(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(ErrorKind::Full, message)
+        Self::new(StoreErrorKind::Full, message)
     }
 
-    /// See [`ErrorKind::TooLarge`].
+    /// See [`StoreErrorKind::TooLarge`].
     pub fn too_large(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(ErrorKind::TooLarge, message)
+        Self::new(StoreErrorKind::TooLarge, message)
     }
 
-    /// See [`ErrorKind::Unreadable`].
+    /// See [`StoreErrorKind::Unreadable`].
     pub fn unreadable(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(ErrorKind::Unreadable, message)
+        Self::new(StoreErrorKind::Unreadable, message)
     }
 
-    /// See [`ErrorKind::Misconfigured`].
+    /// See [`StoreErrorKind::Misconfigured`].
     pub fn misconfigured(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(ErrorKind::Misconfigured, message)
+        Self::new(StoreErrorKind::Misconfigured, message)
     }
 
     /// Attaches the driver's error.
@@ -71,7 +71,7 @@ impl StoreError {
     }
 
     /// What to do next.
-    pub fn kind(&self) -> ErrorKind {
+    pub fn kind(&self) -> StoreErrorKind {
         self.kind
     }
 }

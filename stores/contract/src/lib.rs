@@ -16,7 +16,7 @@ mod ttl;
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 
-pub use crate::error::{ErrorKind, StoreError};
+pub use crate::error::{StoreError, StoreErrorKind};
 pub use crate::purger::Purger;
 pub use crate::record::{Owner, Record, RecordId, State, Token, Write};
 pub use crate::store::{Claim, Fence, Store};

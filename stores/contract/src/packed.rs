@@ -48,12 +48,19 @@ pub fn pack(write: &Write) -> Result<Vec<u8>> {
     Ok(value)
 }
 
-/// [`pack`], at the end of a buffer.
-pub fn pack_into(write: &Write, value: &mut Vec<u8>) -> Result<()> {
+/// What comes before the fingerprint and the payload, for a store that sends the three in turn.
+pub fn header(write: &Write) -> Result<[u8; 19]> {
     let fingerprint_len = u8::try_from(write.fingerprint.len())
         .map_err(|_| StoreError::too_large("a fingerprint has at most 255 bytes"))?;
-    value.extend_from_slice(&owner_prefix(write.token));
-    value.extend_from_slice(&[write.state.code(), fingerprint_len]);
+    let mut header = [0; HEADER];
+    header[..17].copy_from_slice(&owner_prefix(write.token));
+    header[17..].copy_from_slice(&[write.state.code(), fingerprint_len]);
+    Ok(header)
+}
+
+/// [`pack`], at the end of a buffer.
+pub fn pack_into(write: &Write, value: &mut Vec<u8>) -> Result<()> {
+    value.extend_from_slice(&header(write)?);
     value.extend_from_slice(&write.fingerprint);
     value.extend_from_slice(&write.payload);
     Ok(())
@@ -84,7 +91,7 @@ pub fn unpack(id: RecordId, mut value: Bytes) -> Result<Record> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ErrorKind, Ttl};
+    use crate::{StoreErrorKind, Ttl};
 
     #[test]
     fn the_layout_is_pinned_and_damage_is_unreadable() {
@@ -112,7 +119,7 @@ mod tests {
         {
             assert_eq!(
                 unpack(owner.id, damaged).unwrap_err().kind(),
-                ErrorKind::Unreadable
+                StoreErrorKind::Unreadable
             );
         }
     }

@@ -9,7 +9,7 @@ use crate::Result;
 pub struct Purger(AbortHandle);
 
 impl Purger {
-    /// The most records that one call is asked to free.
+    /// The most records that one call is asked to free. A later release may tune it.
     pub const BATCH: usize = 1000;
 
     /// Calls `purge` with [`Purger::BATCH`] about once every `interval`, and again at once while
@@ -42,11 +42,6 @@ impl Purger {
             }
         });
         Self(task.abort_handle())
-    }
-
-    /// Whether it has ended: it was stopped, or its runtime shut down.
-    pub fn is_stopped(&self) -> bool {
-        self.0.is_finished()
     }
 
     /// Ends the purging.

@@ -35,7 +35,7 @@ impl Claim {
 }
 
 /// The answer to a call that acts only on the caller's record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fence {
     /// The call took effect.
@@ -67,7 +67,7 @@ impl Fence {
 ///   call may arrive twice or late, and its future may be dropped at any await. A dropped call must
 ///   not hand its reply to another.
 /// - **No panic**, whatever the server sends: a record in an unknown form is
-///   [`Unreadable`](crate::ErrorKind::Unreadable), never absent.
+///   [`Unreadable`](crate::StoreErrorKind::Unreadable), never absent.
 ///
 /// Methods added in later versions will have defaults.
 #[async_trait]
@@ -126,12 +126,16 @@ pub trait Store: Debug + Send + Sync + 'static {
 
     /// Stops background work and closes the connections that the store opened. A client or pool
     /// that the app handed over stays open.
+    ///
+    /// Later calls that need a closed connection fail as
+    /// [`Misconfigured`](crate::StoreErrorKind::Misconfigured), so that they are not retried and
+    /// `fail_open` does not act.
     async fn close(&self) -> Result<()> {
         Ok(())
     }
 
     /// The largest payload that the store takes, in bytes, where it has a limit. A larger write
-    /// fails as [`TooLarge`](crate::ErrorKind::TooLarge) and changes nothing.
+    /// fails as [`TooLarge`](crate::StoreErrorKind::TooLarge) and changes nothing.
     fn max_payload(&self) -> Option<usize> {
         None
     }
@@ -142,57 +146,63 @@ pub trait Store: Debug + Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn claim(&self, write: &Write) -> Result<Claim> {
-        (**self).claim(write).await
-    }
+macro_rules! through {
+    ($($pointer:ident),*) => {$(
+        #[async_trait]
+        impl<S: Store + ?Sized> Store for $pointer<S> {
+            async fn claim(&self, write: &Write) -> Result<Claim> {
+                (**self).claim(write).await
+            }
 
-    async fn renew(&self, owner: Owner, lease: Ttl) -> Result<Fence> {
-        (**self).renew(owner, lease).await
-    }
+            async fn renew(&self, owner: Owner, lease: Ttl) -> Result<Fence> {
+                (**self).renew(owner, lease).await
+            }
 
-    async fn complete(&self, write: &Write) -> Result<Fence> {
-        (**self).complete(write).await
-    }
+            async fn complete(&self, write: &Write) -> Result<Fence> {
+                (**self).complete(write).await
+            }
 
-    async fn release(&self, owner: Owner) -> Result<()> {
-        (**self).release(owner).await
-    }
+            async fn release(&self, owner: Owner) -> Result<()> {
+                (**self).release(owner).await
+            }
 
-    async fn get(&self, id: RecordId) -> Result<Option<Record>> {
-        (**self).get(id).await
-    }
+            async fn get(&self, id: RecordId) -> Result<Option<Record>> {
+                (**self).get(id).await
+            }
 
-    async fn set_ttl(&self, owner: Owner, ttl: Ttl) -> Result<Fence> {
-        (**self).set_ttl(owner, ttl).await
-    }
+            async fn set_ttl(&self, owner: Owner, ttl: Ttl) -> Result<Fence> {
+                (**self).set_ttl(owner, ttl).await
+            }
 
-    async fn delete(&self, owner: Owner) -> Result<Fence> {
-        (**self).delete(owner).await
-    }
+            async fn delete(&self, owner: Owner) -> Result<Fence> {
+                (**self).delete(owner).await
+            }
 
-    async fn claim_many(&self, writes: &[Write]) -> Result<Vec<Claim>> {
-        (**self).claim_many(writes).await
-    }
+            async fn claim_many(&self, writes: &[Write]) -> Result<Vec<Claim>> {
+                (**self).claim_many(writes).await
+            }
 
-    async fn get_many(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
-        (**self).get_many(ids).await
-    }
+            async fn get_many(&self, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
+                (**self).get_many(ids).await
+            }
 
-    async fn purge_expired(&self, limit: usize) -> Result<usize> {
-        (**self).purge_expired(limit).await
-    }
+            async fn purge_expired(&self, limit: usize) -> Result<usize> {
+                (**self).purge_expired(limit).await
+            }
 
-    async fn close(&self) -> Result<()> {
-        (**self).close().await
-    }
+            async fn close(&self) -> Result<()> {
+                (**self).close().await
+            }
 
-    fn max_payload(&self) -> Option<usize> {
-        (**self).max_payload()
-    }
+            fn max_payload(&self) -> Option<usize> {
+                (**self).max_payload()
+            }
 
-    fn transactions(&self) -> Option<&dyn Transactions> {
-        (**self).transactions()
-    }
+            fn transactions(&self) -> Option<&dyn Transactions> {
+                (**self).transactions()
+            }
+        }
+    )*};
 }
+
+through!(Arc, Box);

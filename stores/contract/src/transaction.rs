@@ -1,4 +1,5 @@
 use std::any::{Any, TypeId};
+use std::fmt::Debug;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -6,8 +7,10 @@ use async_trait::async_trait;
 use crate::{Fence, Result, Write};
 
 /// Opens transactions in which an operation's writes and its record commit together.
+///
+/// Methods added in later versions will have defaults.
 #[async_trait]
-pub trait Transactions: Send + Sync {
+pub trait Transactions: Debug + Send + Sync {
     /// The type behind [`Transaction::connection`], such as `sqlx::PgConnection`.
     fn connection_type(&self) -> TypeId;
 
@@ -20,8 +23,10 @@ pub trait Transactions: Send + Sync {
 }
 
 /// An open transaction. Dropped, even in mid-statement, it commits nothing and frees its locks.
+///
+/// Methods added in later versions will have defaults.
 #[async_trait]
-pub trait Transaction: Send {
+pub trait Transaction: Debug + Send {
     /// The connection that the operation writes through.
     fn connection(&mut self) -> &mut (dyn Any + Send);
 
@@ -29,9 +34,9 @@ pub trait Transaction: Send {
     /// several records before the commit.
     ///
     /// From here on the transaction locks the record, so the server must end it if its client
-    /// stays silent for `lease`. The call fails if the transaction is no longer the one that began:
-    /// a failed statement has aborted it, or the server has rolled it back.
-    async fn complete(&mut self, write: &Write, lease: Duration) -> Result<Fence>;
+    /// stays silent for `idle_limit`. The call fails if the transaction is no longer the one that
+    /// began: a failed statement has aborted it, or the server has rolled it back.
+    async fn complete(&mut self, write: &Write, idle_limit: Duration) -> Result<Fence>;
 
     /// Commits. After an error the outcome is unknown.
     async fn commit(self: Box<Self>) -> Result<()>;

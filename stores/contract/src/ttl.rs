@@ -14,8 +14,12 @@ impl Ttl {
     const LONGEST_MILLIS: u64 = 100 * 366 * 24 * 60 * 60 * 1000;
 
     /// A life of this many milliseconds, brought into range.
-    pub fn from_millis(millis: u64) -> Self {
-        Self(millis.clamp(1, Self::LONGEST_MILLIS))
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(match millis {
+            0 => 1,
+            1..Self::LONGEST_MILLIS => millis,
+            _ => Self::LONGEST_MILLIS,
+        })
     }
 
     /// The life in milliseconds, never zero; `None` for [`Ttl::FOREVER`].

@@ -3,30 +3,30 @@
 use std::error::Error;
 use std::{io, iter};
 
-use idempot_store::{ErrorKind, StoreError};
+use idempot_store::{StoreError, StoreErrorKind};
 use reqwest::StatusCode;
 
 /// The first phrase that a message holds decides its kind.
-const PHRASES: &[(&str, ErrorKind)] = &[
+const PHRASES: &[(&str, StoreErrorKind)] = &[
     // First, since the rest of such a message may be a table's name.
-    ("sqlite_error", ErrorKind::Misconfigured),
-    ("exceeded maximum db size", ErrorKind::Full),
-    ("account storage limit", ErrorKind::Full),
-    ("daily row", ErrorKind::Full),
-    ("sqlite_full", ErrorKind::Full),
-    ("sqlite_toobig", ErrorKind::TooLarge),
-    ("sqlite_corrupt", ErrorKind::Unreadable),
-    ("sqlite_constraint", ErrorKind::Misconfigured),
-    ("sqlite_auth", ErrorKind::Misconfigured),
-    ("sqlite_mismatch", ErrorKind::Misconfigured),
-    ("sqlite_readonly", ErrorKind::Misconfigured),
-    ("sqlite_", ErrorKind::Unavailable),
-    ("reset", ErrorKind::Unavailable),
-    ("overloaded", ErrorKind::Unavailable),
-    ("transient", ErrorKind::Unavailable),
-    ("connection lost", ErrorKind::Unavailable),
-    ("disconnected", ErrorKind::Unavailable),
-    ("internal error", ErrorKind::Unavailable),
+    ("sqlite_error", StoreErrorKind::Misconfigured),
+    ("exceeded maximum db size", StoreErrorKind::Full),
+    ("account storage limit", StoreErrorKind::Full),
+    ("daily row", StoreErrorKind::Full),
+    ("sqlite_full", StoreErrorKind::Full),
+    ("sqlite_toobig", StoreErrorKind::TooLarge),
+    ("sqlite_corrupt", StoreErrorKind::Unreadable),
+    ("sqlite_constraint", StoreErrorKind::Misconfigured),
+    ("sqlite_auth", StoreErrorKind::Misconfigured),
+    ("sqlite_mismatch", StoreErrorKind::Misconfigured),
+    ("sqlite_readonly", StoreErrorKind::Misconfigured),
+    ("sqlite_", StoreErrorKind::Unavailable),
+    ("reset", StoreErrorKind::Unavailable),
+    ("overloaded", StoreErrorKind::Unavailable),
+    ("transient", StoreErrorKind::Unavailable),
+    ("connection lost", StoreErrorKind::Unavailable),
+    ("disconnected", StoreErrorKind::Unavailable),
+    ("internal error", StoreErrorKind::Unavailable),
 ];
 
 /// The error for a reply that is no success. The message must be free of the token.
@@ -34,13 +34,13 @@ pub(crate) fn refused(status: StatusCode, message: &str) -> StoreError {
     let lower = message.to_lowercase();
     let by_phrase = PHRASES.iter().find(|(phrase, _)| lower.contains(phrase));
     let (kind, what) = match (status.as_u16(), by_phrase) {
-        (401 | 403, _) => (ErrorKind::Misconfigured, "refused the token"),
-        (429, _) => (ErrorKind::Unavailable, "is limiting the rate of calls"),
-        (413, _) => (ErrorKind::TooLarge, "refused the size of the request"),
+        (401 | 403, _) => (StoreErrorKind::Misconfigured, "refused the token"),
+        (429, _) => (StoreErrorKind::Unavailable, "is limiting the rate of calls"),
+        (413, _) => (StoreErrorKind::TooLarge, "refused the size of the request"),
         (_, Some(&(_, kind))) => (kind, "failed the query"),
-        (408 | 500.., None) => (ErrorKind::Unavailable, "failed"),
-        (404, None) => (ErrorKind::Misconfigured, "has no database at this URL"),
-        _ => (ErrorKind::Misconfigured, "gave no result"),
+        (408 | 500.., None) => (StoreErrorKind::Unavailable, "failed"),
+        (404, None) => (StoreErrorKind::Misconfigured, "has no database at this URL"),
+        _ => (StoreErrorKind::Misconfigured, "gave no result"),
     };
     let message: String = message.chars().take(300).collect();
     StoreError::new(kind, format!("D1 {what} ({status}): {message:?}"))
@@ -62,9 +62,9 @@ pub(crate) fn unanswered(error: reqwest::Error) -> StoreError {
         Some(rustls::Error::InvalidCertificate(_))
     );
     let kind = if is_untrusted || error.is_builder() {
-        ErrorKind::Misconfigured
+        StoreErrorKind::Misconfigured
     } else {
-        ErrorKind::Unavailable
+        StoreErrorKind::Unavailable
     };
     StoreError::new(kind, format!("could not reach D1: {cause}")).with_source(error)
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use idempot_store::{
-    Bytes, ErrorKind, Owner, RecordId, Result, State, Store, StoreError, Token, Ttl, Write,
+    Bytes, Owner, RecordId, Result, State, Store, StoreError, StoreErrorKind, Token, Ttl, Write,
 };
 
 use crate::MemcachedStore;
@@ -88,7 +88,7 @@ async fn probe(store: &MemcachedStore) -> Result<()> {
     match store.claim(&write).await {
         Ok(_) => store.release(owner).await,
         // A full server still has replays to give.
-        Err(error) if error.kind() == ErrorKind::Full => Ok(()),
+        Err(error) if error.kind() == StoreErrorKind::Full => Ok(()),
         Err(error) => Err(error),
     }
 }

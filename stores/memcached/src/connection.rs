@@ -1,7 +1,7 @@
 //! The commands that the store sends.
 
 use async_memcached::{AsciiProtocol, Client, Error, MetaProtocol, MetaValue, Status};
-use idempot_store::{Bytes, ErrorKind, Record, RecordId, Result, StoreError, Ttl, packed};
+use idempot_store::{Bytes, Record, RecordId, Result, StoreError, StoreErrorKind, Ttl, packed};
 
 use crate::error::classify;
 use crate::expiry;
@@ -138,5 +138,8 @@ fn life(ttl: Ttl) -> String {
 }
 
 fn found_no_room(error: &StoreError) -> bool {
-    matches!(error.kind(), ErrorKind::Full | ErrorKind::TooLarge)
+    matches!(
+        error.kind(),
+        StoreErrorKind::Full | StoreErrorKind::TooLarge
+    )
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_memcached::Client;
 use futures_util::future::try_join_all;
 use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, Record, RecordId, Result, Store, StoreError, Ttl, Write,
+    Claim, Fence, Owner, Record, RecordId, Result, Store, StoreError, StoreErrorKind, Ttl, Write,
     async_trait, packed,
 };
 
@@ -80,7 +80,7 @@ async fn claim(
             Ok(true) => return Ok(Claim::Owned),
             Ok(false) => None,
             // The server looks for memory before it looks for the item, and a replay needs none.
-            Err(error) if error.kind() == ErrorKind::Full => Some(error),
+            Err(error) if error.kind() == StoreErrorKind::Full => Some(error),
             Err(error) => return Err(error),
         };
         if let Some(item) = connection.read(key).await? {

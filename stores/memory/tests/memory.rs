@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use idempot_memory::{Clock, MemoryStore};
 use idempot_store::conformance::Subject;
-use idempot_store::{Claim, ErrorKind, Fence, Owner, RecordId, State, Store, Token, Write};
+use idempot_store::{Claim, Fence, Owner, RecordId, State, Store, StoreErrorKind, Token, Write};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -41,12 +41,12 @@ async fn a_full_store_refuses_claims_and_evicts_nothing() {
             Err(error) => break error,
         }
     };
-    assert_eq!(error.kind(), ErrorKind::Full);
+    assert_eq!(error.kind(), StoreErrorKind::Full);
     assert!(taken > 50 && store.used_bytes() <= 20_000);
 
     for number in 0..taken {
         let large = store.complete(&write(number, State::Completed, 5000)).await;
-        assert_eq!(large.unwrap_err().kind(), ErrorKind::Full);
+        assert_eq!(large.unwrap_err().kind(), StoreErrorKind::Full);
         let marker = write(number, State::Completed, 110);
         assert_eq!(
             store.get(marker.id).await.unwrap().unwrap().state,

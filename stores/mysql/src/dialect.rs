@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use idempot_sqlx_common::{Dialect, Failure, Mark, Outcome, Row, Settings, full_name, record, sql};
 use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, Record, RecordId, StoreError, Ttl, Write, async_trait,
+    Claim, Fence, Owner, Record, RecordId, StoreError, StoreErrorKind, Ttl, Write, async_trait,
 };
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlArguments, MySqlDatabaseError, MySqlRow};
@@ -53,7 +53,7 @@ impl Dialect for MySql {
         OPTIONS.split(' ').any(|option| option == name)
     }
 
-    fn kind(error: &dyn DatabaseError) -> ErrorKind {
+    fn kind(error: &dyn DatabaseError) -> StoreErrorKind {
         kind_of(number(error))
     }
 

@@ -1,7 +1,7 @@
 //! What the store needs of the server and of the session.
 
 use idempot_sqlx_common::Outcome;
-use idempot_store::{ErrorKind, Result, StoreError};
+use idempot_store::{Result, StoreError, StoreErrorKind};
 use sqlx::{MySqlConnection, query_as, query_scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,12 +67,12 @@ fn flavor_of(version: &str) -> Result<Flavor> {
 }
 
 /// By the server's error number, since SQLSTATE is `HY000` for most of these.
-pub(crate) fn kind_of(number: u16) -> ErrorKind {
+pub(crate) fn kind_of(number: u16) -> StoreErrorKind {
     match number {
         // The disk or the table is full; memory has run out.
-        1021 | 1037 | 1038 | 1041 | 1114 => ErrorKind::Full,
+        1021 | 1037 | 1038 | 1041 | 1114 => StoreErrorKind::Full,
         // The packet or a value is too long.
-        1153 | 1301 | 1406 => ErrorKind::TooLarge,
+        1153 | 1301 | 1406 => StoreErrorKind::TooLarge,
         // Too many connections, threads or prepared statements.
         1040 | 1135 | 1203 | 1226 | 1461
         // The server is shutting down or offline, or has ended the session or the statement.
@@ -82,8 +82,8 @@ pub(crate) fn kind_of(number: u16) -> ErrorKind {
         // A replica, a primary that has become one, or a cluster node that is not ready.
         | 1290 | 1792 | 1836 | 1047
         // A proxy that has lost its server.
-        | 2002 | 2003 | 2006 | 2013 | 9001 => ErrorKind::Unavailable,
-        _ => ErrorKind::Misconfigured,
+        | 2002 | 2003 | 2006 | 2013 | 9001 => StoreErrorKind::Unavailable,
+        _ => StoreErrorKind::Misconfigured,
     }
 }
 
@@ -105,7 +105,7 @@ mod tests {
         }
         for version in ["5.7.44-log", "8.0.18", "10.4.34-MariaDB", "", "unknown"] {
             let error = flavor_of(version).unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Misconfigured);
+            assert_eq!(error.kind(), StoreErrorKind::Misconfigured);
             assert!(error.to_string().contains(version));
         }
     }

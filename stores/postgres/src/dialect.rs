@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use idempot_sqlx_common::{Dialect, Mark, Outcome, Row, Settings, full_name, record, sql};
 use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, Record, RecordId, StoreError, Ttl, Write, async_trait,
+    Claim, Fence, Owner, Record, RecordId, StoreError, StoreErrorKind, Ttl, Write, async_trait,
 };
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgArguments;
@@ -43,7 +43,7 @@ impl Dialect for Postgres {
             || name.starts_with("options[") && name.ends_with(']')
     }
 
-    fn kind(error: &dyn DatabaseError) -> ErrorKind {
+    fn kind(error: &dyn DatabaseError) -> StoreErrorKind {
         kind_of(&error.code().unwrap_or_default())
     }
 
@@ -183,18 +183,18 @@ impl Dialect for Postgres {
 }
 
 /// By the SQLSTATE code, of which the first two characters are the class.
-fn kind_of(code: &str) -> ErrorKind {
+fn kind_of(code: &str) -> StoreErrorKind {
     match (code, code.get(..2).unwrap_or_default()) {
         // The disk is full; memory has run out.
-        ("53100" | "53200", _) => ErrorKind::Full,
+        ("53100" | "53200", _) => StoreErrorKind::Full,
         // A standby, or a primary that has become one; the session's transaction timed out.
-        ("25006" | "25P03" | "25P04", _) => ErrorKind::Unavailable,
+        ("25006" | "25P03" | "25P04", _) => StoreErrorKind::Unavailable,
         // Damaged data or a damaged index.
-        ("XX001" | "XX002", _) => ErrorKind::Unreadable,
-        (_, "54") => ErrorKind::TooLarge,
+        ("XX001" | "XX002", _) => StoreErrorKind::Unreadable,
+        (_, "54") => StoreErrorKind::TooLarge,
         // Connections, rollbacks, resources, locks, shutdowns, system and internal errors.
-        (_, "08" | "40" | "53" | "55" | "57" | "58" | "XX") => ErrorKind::Unavailable,
-        _ => ErrorKind::Misconfigured,
+        (_, "08" | "40" | "53" | "55" | "57" | "58" | "XX") => StoreErrorKind::Unavailable,
+        _ => StoreErrorKind::Misconfigured,
     }
 }
 

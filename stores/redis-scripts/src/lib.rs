@@ -1,5 +1,7 @@
 //! What idempot's Redis and Upstash stores share: the Lua scripts, and the meaning of error replies.
 //!
+//! This crate is not API: any release may change it, and those two pin its exact version.
+//!
 //! A script acts on one key, `KEYS[1]`, and has no `#!lua` line, since each server knows other
 //! flags. A life is a number of milliseconds, or the empty string for ever. A fence is the text
 //! that the caller's value starts with. No script answers nil, so that a reply which lost its

@@ -1,14 +1,14 @@
-use idempot_store::{ErrorKind, StoreError};
+use idempot_store::{StoreError, StoreErrorKind};
 
 /// Codes and phrases of error replies. Any other reply means trouble that may pass: `LOADING`,
 /// `BUSY`, `READONLY`, `CLUSTERDOWN`, a rate limit, or a proxy that has lost its server.
-const LASTING: [(ErrorKind, &[&str]); 4] = [
+const LASTING: [(StoreErrorKind, &[&str]); 4] = [
     (
-        ErrorKind::Full,
+        StoreErrorKind::Full,
         &["OOM ", "MISCONF", "capacity quota exceeded"],
     ),
     (
-        ErrorKind::TooLarge,
+        StoreErrorKind::TooLarge,
         &[
             "invalid bulk length",
             "exceeds maximum allowed size",
@@ -16,9 +16,9 @@ const LASTING: [(ErrorKind, &[&str]); 4] = [
             "record size exceeded",
         ],
     ),
-    (ErrorKind::Unreadable, &["WRONGTYPE"]),
+    (StoreErrorKind::Unreadable, &["WRONGTYPE"]),
     (
-        ErrorKind::Misconfigured,
+        StoreErrorKind::Misconfigured,
         &[
             "NOAUTH",
             "WRONGPASS",
@@ -45,6 +45,6 @@ pub fn refusal(service: &str, reply: &str) -> StoreError {
     let kind = LASTING
         .iter()
         .find(|(_, phrases)| phrases.iter().any(|phrase| reply.contains(phrase)))
-        .map_or(ErrorKind::Unavailable, |(kind, _)| *kind);
+        .map_or(StoreErrorKind::Unavailable, |(kind, _)| *kind);
     StoreError::new(kind, format!("{service}: {reply}"))
 }

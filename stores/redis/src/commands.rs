@@ -126,18 +126,12 @@ fn add_life(command: &mut Cmd, ttl: Ttl) {
 
 /// Adds [`packed::pack`] of the write, without a buffer in between.
 fn add_value(command: &mut Cmd, write: &Write) -> Result<()> {
-    let fingerprint_len = u8::try_from(write.fingerprint.len()).ok();
-    let Some(fingerprint_len) = fingerprint_len.filter(|_| write.payload.len() <= MAX_PAYLOAD)
-    else {
+    if write.payload.len() > MAX_PAYLOAD {
         return Err(StoreError::too_large("the record is too large for Redis"));
-    };
+    }
+    let header = packed::header(write)?;
     let mut argument = command.writer_for_next_arg();
-    for part in [
-        &packed::owner_prefix(write.token)[..],
-        &[write.state.code(), fingerprint_len],
-        &write.fingerprint,
-        &write.payload,
-    ] {
+    for part in [&header[..], &write.fingerprint, &write.payload] {
         // Writing to memory cannot fail.
         let _ = argument.write_all(part);
     }

@@ -95,7 +95,6 @@ impl Connection {
     pub(crate) async fn send(&self, command: &Cmd) -> RedisResult<Value> {
         let reply = match self {
             Self::Single(single, _) => single.clone().send_packed_command(command).await,
-            // Boxed, so that its large future does not weigh on every other call.
             Self::Manager(manager) => manager.clone().req_packed_command(command).await,
             Self::Cluster(cluster) => cluster.clone().req_packed_command(command).await,
         };

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, Record, RecordId, Result, State, Token, Ttl, Write, async_trait,
+    Claim, Fence, Owner, Record, RecordId, Result, State, StoreErrorKind, Token, Ttl, Write,
+    async_trait,
 };
 use sqlx::error::DatabaseError;
 use sqlx::{Connection, Database, SqlStr};
@@ -47,7 +48,7 @@ pub trait Dialect: Sized + Send + Sync + 'static {
     fn is_driver_option(name: &str) -> bool;
 
     /// What the caller does about an error from the server.
-    fn kind(error: &dyn DatabaseError) -> ErrorKind;
+    fn kind(error: &dyn DatabaseError) -> StoreErrorKind;
 
     /// Whether the statement lost to a concurrent one, changed nothing and can be sent again.
     fn is_conflict(error: &dyn DatabaseError) -> bool;

@@ -1,7 +1,7 @@
 use std::error::Error as _;
 use std::io;
 
-use idempot_store::{ErrorKind, StoreError};
+use idempot_store::{StoreError, StoreErrorKind};
 use sqlx::Error;
 
 use crate::Dialect;
@@ -52,17 +52,19 @@ impl Failure {
 
     /// Whether the connection is broken, or leads to a server that no longer serves.
     pub(crate) fn spoils_connection<D: Dialect>(&self) -> bool {
-        self.kind::<D>() == ErrorKind::Unavailable && !self.is_conflict::<D>()
+        self.kind::<D>() == StoreErrorKind::Unavailable && !self.is_conflict::<D>()
     }
 
-    fn kind<D: Dialect>(&self) -> ErrorKind {
+    fn kind<D: Dialect>(&self) -> StoreErrorKind {
         match self {
-            Self::Raced => ErrorKind::Unavailable,
+            Self::Raced => StoreErrorKind::Unavailable,
             Self::Store(error) => error.kind(),
             Self::Driver(Error::Database(error)) => D::kind(&**error),
-            Self::Driver(Error::Configuration(_) | Error::Tls(_)) => ErrorKind::Misconfigured,
-            Self::Driver(Error::ColumnDecode { .. } | Error::Decode(_)) => ErrorKind::Unreadable,
-            Self::Driver(_) => ErrorKind::Unavailable,
+            Self::Driver(Error::Configuration(_) | Error::Tls(_)) => StoreErrorKind::Misconfigured,
+            Self::Driver(Error::ColumnDecode { .. } | Error::Decode(_)) => {
+                StoreErrorKind::Unreadable
+            }
+            Self::Driver(_) => StoreErrorKind::Unavailable,
         }
     }
 
@@ -86,7 +88,10 @@ pub(crate) fn at_start(error: StoreError) -> StoreError {
     let wrong_set_up = match error.source().and_then(|source| source.downcast_ref()) {
         Some(Error::Io(cause)) => matches!(cause.kind(), InvalidData | NotFound | PermissionDenied),
         Some(Error::Protocol(_)) => true,
-        _ => matches!(error.kind(), ErrorKind::Unreadable | ErrorKind::TooLarge),
+        _ => matches!(
+            error.kind(),
+            StoreErrorKind::Unreadable | StoreErrorKind::TooLarge
+        ),
     };
     if wrong_set_up {
         StoreError::misconfigured(error.to_string()).with_source(error)

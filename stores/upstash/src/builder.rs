@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use idempot_redis_scripts::{DEFAULT_PREFIX, check_prefix};
 use idempot_store::{
-    Bytes, ErrorKind, Owner, RecordId, Result, State, Store, StoreError, Token, Ttl, Write,
+    Bytes, Owner, RecordId, Result, State, Store, StoreError, StoreErrorKind, Token, Ttl, Write,
 };
 use reqwest::{Client, redirect};
 use rustls::{ClientConfig, RootCertStore};
@@ -78,7 +78,7 @@ impl UpstashStoreBuilder {
         let trial = Write::new(owner, State::Pending, Bytes::new(), Bytes::new(), life);
         match store.claim(&trial).await {
             // A full database still replays.
-            Err(error) if error.kind() != ErrorKind::Full => Err(error),
+            Err(error) if error.kind() != StoreErrorKind::Full => Err(error),
             _ => Ok(store),
         }
     }

@@ -5,7 +5,7 @@ use std::iter::successors;
 use std::time::Duration;
 
 use idempot_redis_scripts::refusal;
-use idempot_store::{ErrorKind, Result, StoreError};
+use idempot_store::{Result, StoreError, StoreErrorKind};
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, StatusCode, Url};
@@ -129,13 +129,16 @@ impl Rest {
 
     fn failure(&self, status: StatusCode, reply: &Value) -> StoreError {
         let (kind, cause) = match (status.as_u16(), self.refusal(reply)) {
-            (401, _) => (ErrorKind::Misconfigured, "the token was refused"),
-            (413, _) => (ErrorKind::TooLarge, "the request is too large"),
-            (429, _) => (ErrorKind::Unavailable, "requests are being throttled"),
+            (401, _) => (StoreErrorKind::Misconfigured, "the token was refused"),
+            (413, _) => (StoreErrorKind::TooLarge, "the request is too large"),
+            (429, _) => (StoreErrorKind::Unavailable, "requests are being throttled"),
             (400 | 403, Some(refused)) => return refused,
-            (403, None) => (ErrorKind::Misconfigured, "the token has no access"),
-            (408 | 500.., _) => (ErrorKind::Unavailable, "the service failed"),
-            _ => (ErrorKind::Misconfigured, "the URL is not a REST endpoint"),
+            (403, None) => (StoreErrorKind::Misconfigured, "the token has no access"),
+            (408 | 500.., _) => (StoreErrorKind::Unavailable, "the service failed"),
+            _ => (
+                StoreErrorKind::Misconfigured,
+                "the URL is not a REST endpoint",
+            ),
         };
         StoreError::new(kind, format!("Upstash: {cause} (HTTP {status})"))
     }
@@ -163,9 +166,9 @@ fn no_answer(error: reqwest::Error) -> StoreError {
     let causes = successors(Some(&error as &dyn Error), |cause| (*cause).source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
     let kind = if TLS_FAULTS.iter().any(|fault| cause.contains(fault)) {
-        ErrorKind::Misconfigured
+        StoreErrorKind::Misconfigured
     } else {
-        ErrorKind::Unavailable
+        StoreErrorKind::Unavailable
     };
     StoreError::new(kind, format!("Upstash cannot be reached: {cause}")).with_source(error)
 }

@@ -79,7 +79,7 @@ impl Visit {
             Ok(receipt) if receipt.replayed => Seen::Replay(receipt.value),
             Ok(receipt) => Seen::Fresh(receipt.value),
             Err(RunError::Idempot(error)) => Seen::Refused(error.kind()),
-            Err(error) => error.into_result().unwrap_or(Seen::Failure),
+            Err(error) => error.into_operation_error().unwrap_or(Seen::Failure),
         }
     }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use idempot_store::{ErrorKind, Result, Store, StoreError};
+use idempot_store::{Result, Store, StoreError, StoreErrorKind};
 use parking_lot::Mutex;
 
 /// A real store behind a log of its calls, any of which can be made to fail.
@@ -14,7 +14,7 @@ pub struct Spy {
 struct State {
     calls: Vec<&'static str>,
     /// A method's name, or `None` for all.
-    fault: Option<(Option<&'static str>, ErrorKind)>,
+    fault: Option<(Option<&'static str>, StoreErrorKind)>,
 }
 
 impl Spy {
@@ -30,11 +30,11 @@ impl Spy {
         std::mem::take(&mut self.state.lock().calls)
     }
 
-    pub fn fail_all(&self, kind: ErrorKind) {
+    pub fn fail_all(&self, kind: StoreErrorKind) {
         self.state.lock().fault = Some((None, kind));
     }
 
-    pub fn fail(&self, method: &'static str, kind: ErrorKind) {
+    pub fn fail(&self, method: &'static str, kind: StoreErrorKind) {
         self.state.lock().fault = Some((Some(method), kind));
     }
 

@@ -129,7 +129,7 @@ on_every_framework! {
         other.json("{}").send().await.ran(201);
         call.clone().key(new_key()).header("authorization", "Bearer bob").send().await.ran(201);
 
-        server.probe.idempot.entry(idempot::Name::header(key)).unwrap().forget().await.unwrap();
+        server.probe.idempot.entry(idempot::Name::header_key(key)).unwrap().forget().await.unwrap();
         call.key(new_key()).send().await.ran(201);
     }
 
@@ -146,7 +146,7 @@ on_every_framework! {
         call.send().await.ran(201);
         // What a crash between the two completions leaves, once the lease has ended.
         let store = server.probe.idempot.store();
-        let id = server.probe.idempot.entry(idempot::Name::header(key)).unwrap().id();
+        let id = server.probe.idempot.entry(idempot::Name::header_key(key)).unwrap().id();
         store.delete(store.get(id).await.unwrap().unwrap().owner()).await.unwrap();
         for _ in 0..2 {
             assert_eq!(call.send().await.refused(410, "not-replayable").json()["original_status"], 201);

@@ -55,8 +55,8 @@ on_every_framework! {
         let first = call.send().await.ran(201);
         call.header("authorization", "Bearer other").send().await.replays(&first);
         let exists = async |name| server.probe.idempot.entry(name).unwrap().exists().await.unwrap();
-        assert!(exists(Name::header("abc").namespace("renamed")).await);
-        assert!(!exists(Name::header("abc")).await);
+        assert!(exists(Name::header_key("abc").namespace("renamed")).await);
+        assert!(!exists(Name::header_key("abc")).await);
     }
 
     async fn a_key_from_the_request_reaches_each_handler_once(framework) {
@@ -70,7 +70,7 @@ on_every_framework! {
         event.clone().json("{}").send().await.refused(422, "key-reused");
         event.clone().target("/webhook-audit").send().await.ran(201);
 
-        let name = Name::expression("e1").namespace("POST /webhook");
+        let name = Name::expression_key("e1").namespace("POST /webhook");
         assert!(server.probe.idempot.entry(name).unwrap().forget().await.unwrap());
         event.send().await.ran(201);
     }
@@ -87,7 +87,7 @@ on_every_framework! {
         let key = new_key();
         let call = server.post("/private").key(&key).header("authorization", "Bearer ann.1");
         let first = call.send().await.ran(201);
-        let entry = server.probe.idempot.entry(Name::header(format!("\"{key}\"")).scope("ann")).unwrap();
+        let entry = server.probe.idempot.entry(Name::header_key(format!("\"{key}\"")).scope("ann")).unwrap();
         let record = entry.get().await.unwrap().unwrap();
         assert_eq!(record.operation(), "POST /private");
         assert_eq!(record.response().unwrap().body(), &first.body);

@@ -1,5 +1,5 @@
 use idempot::store::memory::{Clock, MemoryStore};
-use idempot::store::{ErrorKind, Owner, State, Token, Ttl, Write};
+use idempot::store::{Owner, State, StoreErrorKind, Token, Ttl, Write};
 use idempot::{BreakerState, Name};
 use idempot_test_support::{eventually, new_key};
 
@@ -10,7 +10,7 @@ on_every_framework! {
         let server = Server::start(framework).await;
         let (old, new) = (server.post("/orders"), server.post("/orders"));
         let first = old.send().await;
-        server.store.fail_all(ErrorKind::Unavailable);
+        server.store.fail_all(StoreErrorKind::Unavailable);
         for call in [&old, &new] {
             let refusal = call.send().await.refused(503, "store-unavailable");
             assert!(refusal.header("retry-after").is_some() && !refusal.text().contains("driver"));
@@ -26,7 +26,7 @@ on_every_framework! {
         let server = Server::with(framework, |builder| builder.breaker_min_calls(4).breaker_cooldown("1h")).await;
         let key = new_key();
         let running = server.begin(&server.post("/orders?hold=1").key(&key)).await;
-        server.store.fail("claim", ErrorKind::Unavailable);
+        server.store.fail("claim", StoreErrorKind::Unavailable);
         while server.probe.idempot.breaker() == BreakerState::Closed {
             server.post("/orders").send().await.refused(503, "store-unavailable");
         }
@@ -38,13 +38,13 @@ on_every_framework! {
 
         server.probe.release();
         running.await.unwrap().ran(201);
-        let id = server.probe.idempot.entry(Name::header(key)).unwrap().id();
+        let id = server.probe.idempot.entry(Name::header_key(key)).unwrap().id();
         assert_eq!(server.probe.idempot.store().get(id).await.unwrap().unwrap().state, State::Completed);
     }
 
     async fn a_completion_that_fails_is_sent_and_stored_later(framework) {
         let server = Server::start(framework).await;
-        server.store.fail("complete", ErrorKind::Unavailable);
+        server.store.fail("complete", StoreErrorKind::Unavailable);
         let call = server.post("/orders");
         let first = call.send().await.ran(201);
         call.send().await.refused(409, "in-flight");
@@ -58,11 +58,11 @@ on_every_framework! {
         let key = new_key();
         let call = server.post("/orders?hold=1").key(&key);
         let running = server.begin(&call).await;
-        server.store.fail_all(ErrorKind::Unavailable);
+        server.store.fail_all(StoreErrorKind::Unavailable);
         server.clock.advance(HOUR);
         server.until_call("renew").await;
         server.store.heal();
-        let entry = server.probe.idempot.entry(Name::header(key)).unwrap();
+        let entry = server.probe.idempot.entry(Name::header_key(key)).unwrap();
         eventually("the owner is back", async || entry.exists().await.unwrap()).await;
         call.send().await.refused(409, "in-flight");
         server.probe.release();
@@ -73,11 +73,11 @@ on_every_framework! {
     async fn fail_open_runs_only_where_the_store_cannot_be_reached(framework) {
         let server = Server::start(framework).await;
         let call = server.post("/careless");
-        for kind in [ErrorKind::Full, ErrorKind::Unreadable, ErrorKind::Misconfigured] {
+        for kind in [StoreErrorKind::Full, StoreErrorKind::Unreadable, StoreErrorKind::Misconfigured] {
             server.store.fail_all(kind);
             call.send().await.refused(503, "store-unavailable");
         }
-        server.store.fail_all(ErrorKind::Unavailable);
+        server.store.fail_all(StoreErrorKind::Unavailable);
         call.send().await.ran(201);
         call.send().await.ran(201);
     }
@@ -104,7 +104,7 @@ on_every_framework! {
         let server = Server::start(framework).await;
         for payload in [&b"\x63a later format"[..], b"\x01cut", b""] {
             let key = new_key();
-            let owner = Owner::new(server.probe.idempot.entry(Name::header(&key)).unwrap().id(), Token::random());
+            let owner = Owner::new(server.probe.idempot.entry(Name::header_key(&key)).unwrap().id(), Token::random());
             let write = Write::new(owner, State::Completed, Default::default(), payload.into(), Ttl::FOREVER);
             server.probe.idempot.store().claim(&write).await.unwrap();
             server.post("/careless").key(key).send().await.refused(503, "store-unavailable");

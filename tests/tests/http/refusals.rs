@@ -1,5 +1,5 @@
 use idempot::http::{Problem, Response};
-use idempot::store::ErrorKind;
+use idempot::store::StoreErrorKind;
 use idempot_test_support::new_key;
 
 use crate::server::Server;
@@ -56,7 +56,7 @@ on_every_framework! {
     async fn the_app_can_render_refusals_its_own_way(framework) {
         let render = |problem: &Problem| Response::builder().status(problem.status()).body(format!("{} at {}", problem.code(), problem.type_uri())).unwrap();
         let server = Server::with(framework, |builder| builder.docs_url("https://example.com/errors").render_refusals(render)).await;
-        server.store.fail("claim", ErrorKind::Unavailable);
+        server.store.fail("claim", StoreErrorKind::Unavailable);
         let refusal = server.post("/orders").send().await;
         assert_eq!(refusal.text(), "store-unavailable at https://example.com/errors#store-unavailable");
         assert_eq!((refusal.status, refusal.header("retry-after")), (503, Some("1")));

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use idempot::store::ErrorKind as StoreFault;
+use idempot::store::StoreErrorKind;
 use idempot_rocket::{Idempot, IdempotFairing, idempotent};
 use idempot_test_support::eventually;
 use rocket::error::ErrorKind;
@@ -203,7 +203,7 @@ async fn the_response_to_a_client_that_has_reset_is_stored_with_its_cookies() {
 async fn shutdown_waits_for_a_response_that_is_yet_to_be_stored() {
     let (rocket, store) = spied(routes![attached]);
     let server = Server::start(rocket).await;
-    store.fail("complete", StoreFault::Unavailable);
+    store.fail("complete", StoreErrorKind::Unavailable);
     server.post("/").send().await.ran(200);
     server.shutdown.notify();
     for _ in 0..2 {

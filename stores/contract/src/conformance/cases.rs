@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Subject, assert_same, completed, hour, instant, pending, stranger};
-use crate::{Bytes, Claim, ErrorKind, Fence, RecordId, State, Ttl, Write};
+use crate::{Bytes, Claim, Fence, RecordId, State, StoreErrorKind, Ttl, Write};
 
 /// A second claim gets the first one's record and changes nothing.
 pub async fn the_first_claim_wins(subject: &Subject) {
@@ -353,7 +353,7 @@ pub async fn the_size_limit_is_true(subject: &Subject) {
 
     if limit <= LARGEST_TRIED {
         let error = subject.store.complete(&sized(limit + 1)).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert_eq!(error.kind(), StoreErrorKind::TooLarge);
         subject.assert_holds(&claim).await;
     }
     let result = sized(limit.min(LARGEST_TRIED));

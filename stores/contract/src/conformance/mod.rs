@@ -1,9 +1,12 @@
 //! The cases that every [`Store`] must pass, races included.
 //!
 //! [`conformance!`](crate::conformance!) makes a test of each. The cases use random ids, so they
-//! can share a server and a table with each other and with earlier runs.
+//! can share a server and a table with each other and with earlier runs. Any release may add,
+//! rename or tighten cases, within the rules that [`Store`] states.
 
+#[doc(hidden)]
 pub mod cases;
+#[doc(hidden)]
 pub mod races;
 
 use std::fmt;

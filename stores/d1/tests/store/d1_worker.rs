@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use idempot_d1::reqwest::Client;
 use idempot_d1::{D1Store, D1StoreBuilder};
-use idempot_store::{Claim, ErrorKind, Store, Token};
+use idempot_store::{Claim, Store, StoreErrorKind, Token};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -68,7 +68,11 @@ async fn only_the_whole_token_opens_the_worker() {
         assert_eq!(worker.post(token, batch("SELECT 1", 1)).await.0, 401);
     }
     let error = D1Store::connect(&variable("IDEMPOT_TEST_D1_BARE_URL")).await;
-    assert_error(&error.unwrap_err(), ErrorKind::Misconfigured, "no TOKEN");
+    assert_error(
+        &error.unwrap_err(),
+        StoreErrorKind::Misconfigured,
+        "no TOKEN",
+    );
 }
 
 #[tokio::test]
@@ -93,7 +97,11 @@ async fn a_migration_can_make_the_table_and_another_shape_is_refused() {
     let worker = Worker::new();
     worker.sql("CREATE TABLE $table (id, expires_at)").await;
     let error = worker.builder().build().await.unwrap_err();
-    assert_error(&error, ErrorKind::Misconfigured, "no column named token");
+    assert_error(
+        &error,
+        StoreErrorKind::Misconfigured,
+        "no column named token",
+    );
     worker.sql("DROP TABLE $table").await;
 
     let ddl = D1Store::ddl(&worker.table).unwrap();
@@ -136,9 +144,9 @@ async fn a_damaged_row_is_unreadable_and_never_taken_over() {
         worker.sql(&format!("UPDATE $table SET {damage}")).await;
         write.token = Token::random();
         let claim = store.claim(&write).await.unwrap_err();
-        assert_eq!(claim.kind(), ErrorKind::Unreadable, "{damage}");
+        assert_eq!(claim.kind(), StoreErrorKind::Unreadable, "{damage}");
         let get = store.get(write.id).await.unwrap_err();
-        assert_eq!(get.kind(), ErrorKind::Unreadable, "{damage}");
+        assert_eq!(get.kind(), StoreErrorKind::Unreadable, "{damage}");
     }
 }
 

@@ -8,7 +8,7 @@ use std::env;
 
 use idempot_d1::reqwest::Client;
 use idempot_d1::{D1Store, D1StoreBuilder};
-use idempot_store::{ErrorKind, Owner, RecordId, State, StoreError, Token, Ttl, Write};
+use idempot_store::{Owner, RecordId, State, StoreError, StoreErrorKind, Token, Ttl, Write};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -72,7 +72,7 @@ fn fresh(payload_len: usize) -> Write {
 }
 
 #[track_caller]
-fn assert_error(error: &StoreError, kind: ErrorKind, cause: &str) {
+fn assert_error(error: &StoreError, kind: StoreErrorKind, cause: &str) {
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(cause), "{error}");
     assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");

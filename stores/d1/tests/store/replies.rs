@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use idempot_d1::D1Store;
-use idempot_store::{ErrorKind, RecordId, Store};
+use idempot_store::{RecordId, Store, StoreErrorKind};
 use rustls::RootCertStore;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -96,7 +96,7 @@ async fn nothing_is_sent_until_retry_after_has_passed() {
         server.will_send(reply(&format!("429 Slow\r\nretry-after: {asked}"), ""));
         for seconds in [kept - 30, 30] {
             let error = store.claim(&fresh(1)).await.unwrap_err();
-            assert_error(&error, ErrorKind::Unavailable, "limiting the rate");
+            assert_error(&error, StoreErrorKind::Unavailable, "limiting the rate");
             advance(seconds).await;
         }
         assert_eq!(server.take_batches().len(), 1);
@@ -107,7 +107,7 @@ async fn nothing_is_sent_until_retry_after_has_passed() {
 
 #[tokio::test]
 async fn each_failure_has_its_kind_and_the_next_call_works() {
-    use ErrorKind::{Full, Misconfigured, TooLarge, Unavailable, Unreadable};
+    use StoreErrorKind::{Full, Misconfigured, TooLarge, Unavailable, Unreadable};
     let (server, store) = Server::start().await;
     for (head, message, kind) in [
         ("429 Slow", "Please wait", Unavailable),
@@ -154,11 +154,11 @@ async fn a_partial_reply_is_never_read_as_absent_or_owned() {
     ] {
         server.will_send(success(result));
         let error = store.get_many(&[RecordId::random(); 2]).await.unwrap_err();
-        assert_error(&error, ErrorKind::Unavailable, "only a part");
+        assert_error(&error, StoreErrorKind::Unavailable, "only a part");
     }
     server.will_send(success(json!([empty, empty])));
     let error = store.claim(&fresh(1)).await.unwrap_err();
-    assert_error(&error, ErrorKind::Unavailable, "was gone");
+    assert_error(&error, StoreErrorKind::Unavailable, "was gone");
 }
 
 #[tokio::test]
@@ -173,7 +173,11 @@ async fn batches_are_split_by_count_and_by_size() {
     assert_eq!(server.take_batches(), [2, 4, 2]);
 
     let error = store.claim_many(&[1, limit + 1].map(fresh)).await;
-    assert_error(&error.unwrap_err(), ErrorKind::TooLarge, "1499250 bytes");
+    assert_error(
+        &error.unwrap_err(),
+        StoreErrorKind::TooLarge,
+        "1499250 bytes",
+    );
     assert!(server.take_batches().is_empty());
 }
 
@@ -182,6 +186,6 @@ async fn a_closed_store_sends_nothing() {
     let (server, store) = Server::start().await;
     store.clone().close().await.unwrap();
     let error = store.get(RecordId::random()).await.unwrap_err();
-    assert_error(&error, ErrorKind::Misconfigured, "closed");
+    assert_error(&error, StoreErrorKind::Misconfigured, "closed");
     assert!(server.take_batches().is_empty());
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use idempot_dynamodb::DynamoDbStore;
 use idempot_dynamodb::aws_sdk_dynamodb::primitives::Blob;
 use idempot_dynamodb::aws_sdk_dynamodb::types::AttributeValue::{self, B, N, S};
-use idempot_store::{Claim, ErrorKind, Fence, RecordId, Store, Ttl};
+use idempot_store::{Claim, Fence, RecordId, Store, StoreErrorKind, Ttl};
 
 use crate::emulator::{client, client_at, endpoint};
 use crate::{DYNALITE, MOTO, pending};
@@ -99,7 +99,10 @@ async fn dynamodb_items_of_another_form_are_unreadable_and_stay() {
             store.claim(&next).await.err(),
             store.get_many(&[id]).await.err(),
         ] {
-            assert_eq!(error.map(|error| error.kind()), Some(ErrorKind::Unreadable));
+            assert_eq!(
+                error.map(|error| error.kind()),
+                Some(StoreErrorKind::Unreadable)
+            );
         }
         assert_eq!(store.complete(&next).await.unwrap(), Fence::Lost);
         assert_eq!(stored(id).await, item);

@@ -10,7 +10,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use idempot_dynamodb::DynamoDbStore;
-use idempot_store::{Bytes, Claim, ErrorKind, RecordId, Store, Write};
+use idempot_store::{Bytes, Claim, RecordId, Store, StoreErrorKind, Write};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -107,7 +107,11 @@ async fn throttling_and_outages_are_unavailable_and_left_to_the_engine() {
             store.get_many(&[claim.id]).await.err(),
         ] {
             let kind = error.as_ref().map(|error| error.kind());
-            assert_eq!(kind, Some(ErrorKind::Unavailable), "{reply:?}: {error:?}");
+            assert_eq!(
+                kind,
+                Some(StoreErrorKind::Unavailable),
+                "{reply:?}: {error:?}"
+            );
         }
         assert_eq!(script.requests().len(), 6);
         assert_eq!(store.claim(&claim).await.unwrap(), Claim::Owned);
@@ -130,7 +134,7 @@ async fn refusals_name_their_cause_and_no_token() {
     ] {
         script.queue([(400, reply)]);
         let error = store.claim(&pending(RecordId::random())).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Misconfigured);
+        assert_eq!(error.kind(), StoreErrorKind::Misconfigured);
         assert!(error.to_string().contains(cause), "{error}");
         assert!(!format!("{error:?} {store:?}").contains("hunter2"));
     }
@@ -188,7 +192,7 @@ async fn unprocessed_keys_are_asked_for_again_and_never_pass_for_absent() {
 
     script.queue(vec![partial(json!([])); 10]);
     let error = store.get_many(&[second.id]).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
 }
 
 #[tokio::test]

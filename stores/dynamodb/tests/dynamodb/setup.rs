@@ -8,13 +8,13 @@ use idempot_dynamodb::aws_sdk_dynamodb::types::{
     AttributeDefinition, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
     TimeToLiveStatus,
 };
-use idempot_store::{Claim, ErrorKind, RecordId, Store};
+use idempot_store::{Claim, RecordId, Store, StoreErrorKind};
 use tokio::net::TcpSocket;
 
 use crate::emulator::{client, endpoint, new_table_name, url};
 use crate::{DYNALITE, MOTO, pending};
 
-async fn assert_refused(url: &str, kind: ErrorKind, cause: &str) {
+async fn assert_refused(url: &str, kind: StoreErrorKind, cause: &str) {
     let error = DynamoDbStore::connect(url).await.unwrap_err();
     assert_eq!(error.kind(), kind, "{url}: {error:?}");
     assert!(error.to_string().contains(cause), "{url}: {error}");
@@ -47,7 +47,7 @@ async fn a_wrong_url_names_its_fault_and_no_secret() {
         (format!("{base}&clock_skew=2h"), "at most an hour"),
         (format!("{base}&prefix={}", "p".repeat(257)), "256 bytes"),
     ] {
-        assert_refused(&url, ErrorKind::Misconfigured, cause).await;
+        assert_refused(&url, StoreErrorKind::Misconfigured, cause).await;
     }
 }
 
@@ -55,17 +55,22 @@ async fn a_wrong_url_names_its_fault_and_no_secret() {
 async fn a_closed_or_silent_port_is_unavailable() {
     let (socket, endpoint) = closed_port();
     let url = url(&endpoint, "keys");
-    assert_refused(&url, ErrorKind::Unavailable, "cannot reach").await;
+    assert_refused(&url, StoreErrorKind::Unavailable, "cannot reach").await;
     let _silent = socket.listen(1).unwrap();
     tokio::time::pause();
-    assert_refused(&url, ErrorKind::Unavailable, "DynamoDB").await;
+    assert_refused(&url, StoreErrorKind::Unavailable, "DynamoDB").await;
 }
 
 #[tokio::test]
 #[ignore = "needs a server: use tests/run"]
 async fn dynamodb_names_a_missing_table_and_makes_it_only_if_asked() {
     let (endpoint, table) = (endpoint(MOTO), new_table_name());
-    assert_refused(&url(&endpoint, &table), ErrorKind::Misconfigured, &table).await;
+    assert_refused(
+        &url(&endpoint, &table),
+        StoreErrorKind::Misconfigured,
+        &table,
+    )
+    .await;
 
     let url = url(&endpoint, &table) + "&create_table=true";
     try_join_all((0..4).map(|_| DynamoDbStore::connect(&url)))
@@ -114,7 +119,12 @@ async fn dynamodb_table_with_another_key_is_refused() {
         .key_schema(key.key_type(KeyType::Hash).build().unwrap())
         .billing_mode(BillingMode::PayPerRequest);
     request.send().await.unwrap();
-    assert_refused(&url(&endpoint, &table), ErrorKind::Misconfigured, "`id`").await;
+    assert_refused(
+        &url(&endpoint, &table),
+        StoreErrorKind::Misconfigured,
+        "`id`",
+    )
+    .await;
 }
 
 #[tokio::test]

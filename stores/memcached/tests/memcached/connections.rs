@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use futures_util::future::try_join_all;
-use idempot_store::{Claim, ErrorKind, Fence, RecordId, Store, Ttl};
+use idempot_store::{Claim, Fence, RecordId, Store, StoreErrorKind, Ttl};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::sync::Notify;
@@ -145,7 +145,7 @@ async fn memcached_connections_are_bounded_and_reused() {
 
     store.close().await.unwrap();
     let error = store.get(RecordId::random()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Misconfigured);
+    assert_eq!(error.kind(), StoreErrorKind::Misconfigured);
     assert!(error.to_string().contains("closed"));
 }
 
@@ -161,6 +161,6 @@ async fn memcached_restarting_costs_one_failed_call() {
     server.start_again().await;
     let claim = pending(RecordId::random());
     let error = store.claim(&claim).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
     assert_eq!(store.claim(&claim).await.unwrap(), Claim::Owned);
 }

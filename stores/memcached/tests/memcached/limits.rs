@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use idempot_memcached::async_memcached::{AsciiProtocol, MetaProtocol};
-use idempot_store::{Claim, ErrorKind, Fence, RecordId, State, Store, Ttl, Write};
+use idempot_store::{Claim, Fence, RecordId, State, Store, StoreErrorKind, Ttl, Write};
 
 use crate::server::Server;
 use crate::{completed, connect, pending, shared_url};
@@ -22,9 +22,9 @@ async fn memcached_is_never_sent_an_oversized_write() {
     let claim = claimed(&store).await;
     let result = completed(&claim, 1 << 20);
     let error = store.complete(&result).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert_eq!(error.kind(), StoreErrorKind::TooLarge);
     let error = store.claim(&result).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert_eq!(error.kind(), StoreErrorKind::TooLarge);
     assert_eq!(server.stat("store_too_large").await, 0);
 }
 
@@ -49,7 +49,7 @@ async fn memcached_with_a_lower_limit_than_stated_keeps_the_claim() {
     let store = connect(&format!("{}?max_item_size=4000000", server.url())).await;
     let claim = claimed(&store).await;
     let error = store.complete(&completed(&claim, 2 << 20)).await;
-    assert_eq!(error.unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(error.unwrap_err().kind(), StoreErrorKind::TooLarge);
     let record = store
         .get(claim.id)
         .await
@@ -74,7 +74,7 @@ async fn memcached_out_of_memory_refuses_new_claims_and_loses_no_record() {
         }
         assert!(kept.len() < 1000, "the server fills up");
     };
-    assert_eq!(refusal.kind(), ErrorKind::Full);
+    assert_eq!(refusal.kind(), StoreErrorKind::Full);
     assert!(!kept.is_empty());
 
     for write in &kept {
@@ -86,7 +86,7 @@ async fn memcached_out_of_memory_refuses_new_claims_and_loses_no_record() {
     }
 
     let error = store.complete(&completed(&running, LEN)).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Full);
+    assert_eq!(error.kind(), StoreErrorKind::Full);
     let record = store.get(running.id).await.unwrap();
     assert_eq!(record.map(|record| record.token), Some(running.token));
 }
@@ -137,9 +137,9 @@ async fn memcached_holds_the_documented_layout_and_foreign_values_stay() {
     for foreign in ["", "some other value, long enough for a header"] {
         client.set(&key, foreign, None, None).await.unwrap();
         let error = store.claim(&claim).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unreadable);
+        assert_eq!(error.kind(), StoreErrorKind::Unreadable);
         let error = store.get_many(&[claim.id]).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unreadable);
+        assert_eq!(error.kind(), StoreErrorKind::Unreadable);
         let fence = store.complete(&completed(&claim, 1)).await.unwrap();
         assert_eq!(fence, Fence::Lost);
         let item = client.meta_get(&key, false, None, Some(&["s"])).await;

@@ -4,14 +4,14 @@ use std::io::Write as _;
 
 use idempot_memcached::MemcachedStore;
 use idempot_memcached::async_memcached::{AsciiProtocol, Client};
-use idempot_store::{Claim, ErrorKind, RecordId, Store};
+use idempot_store::{Claim, RecordId, Store, StoreErrorKind};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::server::Server;
 use crate::{connect, pending};
 
-async fn assert_refused(url: &str, kind: ErrorKind, cause: &str) {
+async fn assert_refused(url: &str, kind: StoreErrorKind, cause: &str) {
     let error = MemcachedStore::connect(url).await.unwrap_err();
     assert_eq!(error.kind(), kind, "{url}: {error:?}");
     assert!(error.to_string().contains(cause), "{url}: {error}");
@@ -36,7 +36,7 @@ async fn a_wrong_url_names_its_fault_and_no_password() {
         (format!("{base}?prefix=a%0D%0Ab"), "prefix"),
         (format!("{base}?prefix={}", "p".repeat(187)), "prefix"),
     ] {
-        assert_refused(&url, ErrorKind::Misconfigured, cause).await;
+        assert_refused(&url, StoreErrorKind::Misconfigured, cause).await;
     }
 }
 
@@ -45,9 +45,9 @@ async fn a_closed_or_silent_port_is_unavailable() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("memcached://app:hunter2@{}", socket.local_addr().unwrap());
-    assert_refused(&url, ErrorKind::Unavailable, "Memcached").await;
+    assert_refused(&url, StoreErrorKind::Unavailable, "Memcached").await;
     let _silent = socket.listen(1).unwrap();
-    assert_refused(&url, ErrorKind::Unavailable, "does not answer").await;
+    assert_refused(&url, StoreErrorKind::Unavailable, "does not answer").await;
 }
 
 #[tokio::test]
@@ -59,7 +59,7 @@ async fn a_server_without_meta_commands_is_refused() {
         stream.write_all(b"STORED\r\nERROR\r\n").await.unwrap();
         stream
     };
-    let refusal = assert_refused(&url, ErrorKind::Misconfigured, "1.6.10");
+    let refusal = assert_refused(&url, StoreErrorKind::Misconfigured, "1.6.10");
     tokio::join!(old_server, refusal);
 }
 
@@ -67,7 +67,12 @@ async fn a_server_without_meta_commands_is_refused() {
 #[ignore = "needs a server: use tests/run"]
 async fn memcached_without_cas_is_refused() {
     let server = Server::start(&["--disable-cas"]).await;
-    assert_refused(&server.url(), ErrorKind::Misconfigured, "--disable-cas").await;
+    assert_refused(
+        &server.url(),
+        StoreErrorKind::Misconfigured,
+        "--disable-cas",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -79,7 +84,7 @@ async fn memcached_checks_the_login() {
     let address = server.tcp_address().await;
     for login in ["", "app:hunter2@"] {
         let url = format!("memcached://{login}{address}");
-        assert_refused(&url, ErrorKind::Misconfigured, "password").await;
+        assert_refused(&url, StoreErrorKind::Misconfigured, "password").await;
     }
     let store = connect(&format!("memcache://app:hunter2%2F%40@{address}")).await;
     let claim = pending(RecordId::random());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use idempot_mongodb::mongodb::bson::{Bson, DateTime, Document, doc};
-use idempot_store::{Claim, ErrorKind, Fence, RecordId, State, Store, Ttl};
+use idempot_store::{Claim, Fence, RecordId, State, Store, StoreErrorKind, Ttl};
 
 use crate::{connect, database, pending, unique_name};
 
@@ -86,7 +86,7 @@ async fn mongodb_documents_of_another_form_are_unreadable_and_stay() {
         let errors = [store.claim(&next).await.err(), store.get(id).await.err()];
         for error in errors {
             let kind = error.map(|error| error.kind());
-            assert_eq!(kind, Some(ErrorKind::Unreadable), "{before:?}");
+            assert_eq!(kind, Some(StoreErrorKind::Unreadable), "{before:?}");
         }
         assert_eq!(store.complete(&next).await.unwrap(), Fence::Lost);
         assert_eq!(records.find_one(filter).await.unwrap(), before);
@@ -103,7 +103,7 @@ async fn mongodb_takes_its_largest_payload_and_no_more() {
     write.state = State::Completed;
     write.payload = vec![1; limit + 1].into();
     let error = store.complete(&write).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert_eq!(error.kind(), StoreErrorKind::TooLarge);
 
     write.payload.truncate(limit);
     assert_eq!(store.complete(&write).await.unwrap(), Fence::Held);

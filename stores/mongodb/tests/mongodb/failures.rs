@@ -5,7 +5,7 @@ use std::time::Duration;
 use idempot_mongodb::MongoDbStore;
 use idempot_mongodb::mongodb::Database;
 use idempot_mongodb::mongodb::bson::{Document, doc};
-use idempot_store::{Claim, ErrorKind, RecordId, Store};
+use idempot_store::{Claim, RecordId, Store, StoreErrorKind};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{connect, database, pending, unique_name};
@@ -44,15 +44,18 @@ async fn mongodb_failures_are_sorted_and_pass() {
     let saboteur = Saboteur::new().await;
     let no_majority = doc! { "code": 64, "errmsg": "waiting for replication timed out" };
     for (how, kind) in [
-        (doc! { "closeConnection": true }, ErrorKind::Unavailable),
-        (doc! { "errorCode": 10107 }, ErrorKind::Unavailable),
-        (doc! { "errorCode": 50 }, ErrorKind::Unavailable),
+        (
+            doc! { "closeConnection": true },
+            StoreErrorKind::Unavailable,
+        ),
+        (doc! { "errorCode": 10107 }, StoreErrorKind::Unavailable),
+        (doc! { "errorCode": 50 }, StoreErrorKind::Unavailable),
         (
             doc! { "writeConcernError": no_majority },
-            ErrorKind::Unavailable,
+            StoreErrorKind::Unavailable,
         ),
-        (doc! { "errorCode": 14031 }, ErrorKind::Full),
-        (doc! { "errorCode": 13 }, ErrorKind::Misconfigured),
+        (doc! { "errorCode": 14031 }, StoreErrorKind::Full),
+        (doc! { "errorCode": 13 }, StoreErrorKind::Misconfigured),
     ] {
         let claim = pending(RecordId::random());
         saboteur.fail_next_write(how.clone()).await;

@@ -8,12 +8,12 @@ use idempot_mongodb::mongodb::event::EventHandler;
 use idempot_mongodb::mongodb::event::command::CommandEvent;
 use idempot_mongodb::mongodb::options::ClientOptions;
 use idempot_mongodb::mongodb::{Client, IndexModel};
-use idempot_store::{ErrorKind, RecordId, Store};
+use idempot_store::{RecordId, Store, StoreErrorKind};
 use tokio::net::TcpSocket;
 
 use crate::{connect, database, pending, unique_name, url};
 
-async fn assert_refused(url: &str, kind: ErrorKind, cause: &str) {
+async fn assert_refused(url: &str, kind: StoreErrorKind, cause: &str) {
     let error = MongoDbStore::connect(url).await.unwrap_err();
     assert_eq!(error.kind(), kind, "{url}: {error:?}");
     assert!(error.to_string().contains(cause), "{url}: {error}");
@@ -42,7 +42,7 @@ async fn a_wrong_url_names_its_fault_and_no_password() {
         (format!("{base}?collection="), "collection"),
         (format!("{base}?table=a%24b"), "collection"),
     ] {
-        assert_refused(&url, ErrorKind::Misconfigured, cause).await;
+        assert_refused(&url, StoreErrorKind::Misconfigured, cause).await;
     }
 }
 
@@ -51,7 +51,7 @@ async fn a_closed_port_is_unavailable() {
     let socket = closed_port();
     let address = socket.local_addr().unwrap();
     let url = format!("mongodb://app:hunter2@{address}?serverSelectionTimeoutMS=100");
-    assert_refused(&url, ErrorKind::Unavailable, "cannot reach").await;
+    assert_refused(&url, StoreErrorKind::Unavailable, "cannot reach").await;
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn mongodb_refuses_a_wrong_password() {
     let (scheme, rest) = url.split_once("://").unwrap();
     let hosts = rest.split_once('@').map_or(rest, |(_, hosts)| hosts);
     let url = format!("{scheme}://nobody:hunter2@{hosts}");
-    assert_refused(&url, ErrorKind::Misconfigured, "password").await;
+    assert_refused(&url, StoreErrorKind::Misconfigured, "password").await;
 }
 
 #[tokio::test]
@@ -72,7 +72,7 @@ async fn mongodb_with_an_unknown_certificate_is_refused() {
         .split('&')
         .filter(|part| !part.starts_with("tlsCAFile="));
     let url = parts.collect::<Vec<_>>().join("&");
-    assert_refused(&url, ErrorKind::Misconfigured, "certificate").await;
+    assert_refused(&url, StoreErrorKind::Misconfigured, "certificate").await;
 }
 
 #[tokio::test]
@@ -92,7 +92,7 @@ async fn mongodb_index_creation_can_race_be_declined_and_conflict() {
     records.drop_indexes().await.unwrap();
     let plain = IndexModel::builder().keys(doc! { "expires_at": 1 }).build();
     records.create_index(plain).await.unwrap();
-    assert_refused(&url(&option), ErrorKind::Misconfigured, "expires_at_1").await;
+    assert_refused(&url(&option), StoreErrorKind::Misconfigured, "expires_at_1").await;
     records.drop().await.unwrap();
 }
 
@@ -150,6 +150,6 @@ async fn mongodb_store_closes_and_prints_only_its_collection() {
         store.close().await.unwrap();
     }
     let error = store.get(RecordId::random()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Misconfigured);
+    assert_eq!(error.kind(), StoreErrorKind::Misconfigured);
     assert!(error.to_string().contains("closed"));
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use idempot_mysql::MySqlStore;
-use idempot_store::ErrorKind::{Misconfigured, TooLarge};
+use idempot_store::StoreErrorKind::{Misconfigured, TooLarge};
 use idempot_store::{Claim, Store};
 use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
 use sqlx::{ConnectOptions, Executor, MySqlPool, Row};

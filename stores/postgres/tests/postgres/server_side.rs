@@ -1,8 +1,8 @@
 //! The cases that only PostgreSQL has.
 
 use idempot_postgres::PostgresStore;
-use idempot_store::ErrorKind::{Misconfigured, Unavailable};
 use idempot_store::Store;
+use idempot_store::StoreErrorKind::{Misconfigured, Unavailable};
 use sqlx::Executor;
 
 use crate::backend::LEAVE_SCHEMA;

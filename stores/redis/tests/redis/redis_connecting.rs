@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use idempot_redis::RedisStore;
-use idempot_store::{ErrorKind, Store};
+use idempot_store::{Store, StoreErrorKind};
 
 use crate::server::{Server, free_port};
 use crate::{completed, fresh, url};
 
-async fn assert_fails(url: &str, kind: ErrorKind, cause: &str) {
+async fn assert_fails(url: &str, kind: StoreErrorKind, cause: &str) {
     let error = RedisStore::connect(url).await.unwrap_err();
     assert_eq!(error.kind(), kind, "{url}: {error}");
     assert!(error.to_string().contains(cause), "{url}: {error}");
@@ -17,7 +17,7 @@ async fn assert_fails(url: &str, kind: ErrorKind, cause: &str) {
 }
 
 async fn assert_misconfigured(url: &str, cause: &str) {
-    assert_fails(url, ErrorKind::Misconfigured, cause).await;
+    assert_fails(url, StoreErrorKind::Misconfigured, cause).await;
 }
 
 #[tokio::test]
@@ -57,7 +57,7 @@ async fn nobody_answers() {
         ("redis", mute, "did not answer"),
     ] {
         let url = format!("{scheme}://:hunter2@127.0.0.1:{port}");
-        assert_fails(&url, ErrorKind::Unavailable, cause).await;
+        assert_fails(&url, StoreErrorKind::Unavailable, cause).await;
     }
 }
 

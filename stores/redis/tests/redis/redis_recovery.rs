@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use idempot_redis::{RedisStore, redis};
-use idempot_store::{Claim, ErrorKind, Fence, Store, Write};
+use idempot_store::{Claim, Fence, Store, StoreErrorKind, Write};
 use tokio::time::timeout;
 
 use crate::server::{Relay, Server, free_port};
@@ -48,7 +48,7 @@ async fn a_restart_is_unavailable_only_while_it_lasts() {
     server.kill();
     for _ in 0..3 {
         let error = store.claim(&fresh()).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+        assert_eq!(error.kind(), StoreErrorKind::Unavailable, "{error}");
     }
     server.resume().await;
     let result = completed(&claim);
@@ -96,7 +96,7 @@ async fn a_demoted_primary_is_left_for_the_new_one() {
     old.tell(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
     let claim = fresh();
     let error = writer.claim(&claim).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable, "{error}");
 
     relay.point_to(&new);
     assert_eq!(writer.claim(&claim).await.unwrap(), Claim::Owned);

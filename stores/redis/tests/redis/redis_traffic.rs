@@ -1,7 +1,7 @@
 //! What the store sends and stores, and what it makes of the server's refusals.
 
 use idempot_redis::{RedisStore, redis};
-use idempot_store::{Claim, ErrorKind, Fence, State, Store, Ttl, packed};
+use idempot_store::{Claim, Fence, State, Store, StoreErrorKind, Ttl, packed};
 
 use crate::server::Server;
 use crate::{completed, fresh, pending};
@@ -94,7 +94,10 @@ async fn a_foreign_value_is_unreadable_and_stays() {
             store.claim(&claim).await.unwrap_err(),
             store.get(claim.id).await.unwrap_err(),
         ];
-        assert_eq!(errors.map(|error| error.kind()), [ErrorKind::Unreadable; 2]);
+        assert_eq!(
+            errors.map(|error| error.kind()),
+            [StoreErrorKind::Unreadable; 2]
+        );
         let fence = store.complete(&completed(&claim)).await;
         assert_ne!(fence.ok(), Some(Fence::Held));
         assert_eq!(dump(), before);
@@ -113,7 +116,7 @@ async fn a_full_server_refuses_new_claims_but_finishes_and_replays() {
     server.tell("CONFIG SET maxmemory 1");
 
     let error = store.claim(&fresh()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Full, "{error}");
+    assert_eq!(error.kind(), StoreErrorKind::Full, "{error}");
     let renewal = store.renew(running.owner(), Ttl::FOREVER).await;
     assert_eq!(renewal.unwrap(), Fence::Held);
     let completion = store.complete(&completed(&running)).await;
@@ -136,7 +139,7 @@ async fn a_closed_store_drops_its_connection_and_spares_the_apps() {
     for store in [server.store().await, borrowing] {
         store.close().await.unwrap();
         let error = store.claim(&fresh()).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Misconfigured, "{error}");
+        assert_eq!(error.kind(), StoreErrorKind::Misconfigured, "{error}");
         // The manager's, and the one that asks.
         crate::eventually(async || server.statistic("connected_clients") == 2).await;
     }

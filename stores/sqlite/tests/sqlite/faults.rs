@@ -2,7 +2,7 @@
 
 use futures_util::future::join3;
 use idempot_sqlite::SqliteStore;
-use idempot_store::{Claim, ErrorKind, RecordId, Store};
+use idempot_store::{Claim, RecordId, Store, StoreErrorKind};
 
 use crate::{Database, fresh, write};
 
@@ -27,7 +27,7 @@ async fn a_write_that_does_not_fit_is_full_and_fails_alone() {
         drop(lock);
     });
     assert_eq!(claims.0.unwrap(), Claim::Owned);
-    assert_eq!(claims.1.unwrap_err().kind(), ErrorKind::Full);
+    assert_eq!(claims.1.unwrap_err().kind(), StoreErrorKind::Full);
     assert_eq!(claims.2.unwrap(), Claim::Owned);
     assert_eq!(database.number("SELECT count(*) FROM idempot_records"), 2);
 }
@@ -49,9 +49,9 @@ async fn a_damaged_row_is_unreadable_and_never_taken_over() {
         let sql = format!("UPDATE idempot_records SET {damage} WHERE id = ?1");
         connection.execute(&sql, [first.id.as_bytes()]).unwrap();
         let claim = store.claim(&write(first.id, 1)).await.unwrap_err();
-        assert_eq!(claim.kind(), ErrorKind::Unreadable, "{damage}");
+        assert_eq!(claim.kind(), StoreErrorKind::Unreadable, "{damage}");
         let get = store.get(first.id).await.unwrap_err();
-        assert_eq!(get.kind(), ErrorKind::Unreadable, "{damage}");
+        assert_eq!(get.kind(), StoreErrorKind::Unreadable, "{damage}");
     }
     assert_eq!(store.purge_expired(10).await.unwrap(), 0);
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use idempot_sqlite::SqliteStore;
 use idempot_sqlite::rusqlite::{Connection, OpenFlags};
-use idempot_store::{Claim, ErrorKind, Store, StoreError, Ttl};
+use idempot_store::{Claim, Store, StoreError, StoreErrorKind, Ttl};
 
 use crate::{Database, fresh};
 
 #[track_caller]
 fn assert_misconfigured(error: StoreError, cause: &str) {
-    assert_eq!(error.kind(), ErrorKind::Misconfigured, "{error}");
+    assert_eq!(error.kind(), StoreErrorKind::Misconfigured, "{error}");
     assert!(error.to_string().contains(cause), "{error}");
 }
 

@@ -7,7 +7,7 @@ use std::{env, fs};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use idempot_sqlite::SqliteStore;
-use idempot_store::{Claim, ErrorKind, Fence, RecordId, Store};
+use idempot_store::{Claim, Fence, RecordId, Store, StoreErrorKind};
 
 use crate::{Database, fresh, write};
 
@@ -51,7 +51,7 @@ async fn a_lock_that_outlasts_the_busy_timeout_is_unavailable() {
     let (store, write) = (database.store("?busy_timeout=50ms").await, fresh());
     let lock = database.lock();
     let error = store.claim(&write).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
     drop(lock);
     assert_eq!(store.claim(&write).await.unwrap(), Claim::Owned);
 }

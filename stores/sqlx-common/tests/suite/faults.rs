@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use idempot_store::{ErrorKind, RecordId, Store};
+use idempot_store::{RecordId, Store, StoreErrorKind};
 use tokio::time::{sleep, timeout};
 
 use super::site::*;
@@ -75,10 +75,10 @@ pub async fn an_outage_is_unavailable_and_ends(site: &Site) {
     proxy.set_down(true);
     proxy.cut().await;
     for _ in 0..3 {
-        assert_fails(store.get(claim.id).await, ErrorKind::Unavailable, "");
+        assert_fails(store.get(claim.id).await, StoreErrorKind::Unavailable, "");
         assert_fails(
             store.transactions().unwrap().begin().await,
-            ErrorKind::Unavailable,
+            StoreErrorKind::Unavailable,
             "",
         );
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use idempot_store::ErrorKind::{Misconfigured, Unavailable, Unreadable};
+use idempot_store::StoreErrorKind::{Misconfigured, Unavailable, Unreadable};
 use idempot_store::{RecordId, Store};
 use tokio::time::sleep;
 

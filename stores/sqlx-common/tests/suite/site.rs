@@ -4,8 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use idempot_store::{
-    Claim, ErrorKind, Owner, RecordId, Result, State, Store, StoreError, Token, Transaction, Ttl,
-    Write,
+    Claim, Owner, RecordId, Result, State, Store, StoreError, StoreErrorKind, Token, Transaction,
+    Ttl, Write,
 };
 use sqlx::pool::PoolOptions;
 use sqlx::{AssertSqlSafe, Executor, Pool, query_scalar};
@@ -147,7 +147,7 @@ pub async fn assert_holds(store: &TestStore, write: &Write) {
 
 /// Checks the kind, and that the message names the cause.
 #[track_caller]
-pub fn assert_fails<T>(result: Result<T>, kind: ErrorKind, cause: &str) -> StoreError {
+pub fn assert_fails<T>(result: Result<T>, kind: StoreErrorKind, cause: &str) -> StoreError {
     let error = result.err().unwrap_or_else(|| panic!("no error: {cause}"));
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(cause), "{cause:?} in: {error}");

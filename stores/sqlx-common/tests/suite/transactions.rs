@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use idempot_store::ErrorKind::{Misconfigured, Unavailable};
+use idempot_store::StoreErrorKind::{Misconfigured, Unavailable};
 use idempot_store::{Claim, Fence, Store};
 use sqlx::{Connection as _, Executor, query, query_scalar};
 use tokio::time::{sleep, timeout};

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use idempot_store::ErrorKind::{self, Full, Misconfigured, TooLarge, Unavailable, Unreadable};
+use idempot_store::StoreErrorKind::{self, Full, Misconfigured, TooLarge, Unavailable, Unreadable};
 use idempot_store::{Claim, Owner, RecordId, Result, State, Store, Token, Ttl, Write};
 use idempot_upstash::{UpstashStore, reqwest};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::write;
 const NO_RECORD: (u16, &str) = (200, r#"{"result":0}"#);
 
 #[track_caller]
-pub fn assert_error(result: Result<impl Debug>, kind: ErrorKind, cause: &str) {
+pub fn assert_error(result: Result<impl Debug>, kind: StoreErrorKind, cause: &str) {
     let error = result.unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(cause), "{error}");

@@ -3,7 +3,7 @@
 mod faults;
 
 use idempot_store::{
-    Claim, ErrorKind, Fence, Owner, RecordId, State, Store, Token, Ttl, Write, conformance,
+    Claim, Fence, Owner, RecordId, State, Store, StoreErrorKind, Token, Ttl, Write, conformance,
 };
 use idempot_upstash::UpstashStore;
 
@@ -41,7 +41,7 @@ async fn upstash_takes_the_largest_payload_under_the_longest_prefix() {
     let record = store.get(largest.id).await.unwrap().unwrap();
     assert!(record.payload == largest.payload);
     let error = store.complete(&write(limit + 1)).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert_eq!(error.kind(), StoreErrorKind::TooLarge);
 }
 
 #[tokio::test]
@@ -50,7 +50,7 @@ async fn upstash_batches_are_split_to_fit_a_request() {
     let writes = [write(3 << 20), write(3 << 20), write(3 << 20)];
     let mistaken = UpstashStore::connect(&url_with("max_request_bytes=99000000")).await;
     let error = mistaken.unwrap().claim_many(&writes).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}");
+    assert_eq!(error.kind(), StoreErrorKind::TooLarge, "{error}");
 
     let store = UpstashStore::connect(&url()).await.unwrap();
     let claims = store.claim_many(&writes).await.unwrap();
@@ -79,7 +79,7 @@ async fn upstash_names_a_bad_token_without_showing_it() {
     let url = url();
     let (_, host) = url.split_once('@').unwrap();
     let refused = UpstashStore::connect(&format!("upstash://:hunter2@{host}")).await;
-    faults::assert_error(refused, ErrorKind::Misconfigured, "token was refused");
+    faults::assert_error(refused, StoreErrorKind::Misconfigured, "token was refused");
 }
 
 #[tokio::test]
@@ -90,7 +90,7 @@ async fn upstash_is_trusted_only_under_a_known_authority() {
     let (public_roots_only, _) = url.split_once('?').unwrap_or((&url, ""));
     let connected = UpstashStore::connect(public_roots_only).await;
     if url.contains("ca_file=") {
-        faults::assert_error(connected, ErrorKind::Misconfigured, "certificate");
+        faults::assert_error(connected, StoreErrorKind::Misconfigured, "certificate");
     } else {
         connected.unwrap();
     }

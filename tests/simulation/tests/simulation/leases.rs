@@ -129,7 +129,7 @@ async fn prolong_beside_a_dead_owners_body(sliding: bool) {
         assert_eq!(send("a").await.unwrap_err().status(), 201);
     } else {
         let entry = node.entry(*key_record.get().unwrap()).unwrap();
-        assert!(entry.set_ttl("48h").await.unwrap());
+        assert!(entry.change_ttl("48h").await.unwrap());
     }
     sleep(60_000).await;
     let refusal = send("b").await.unwrap_err();

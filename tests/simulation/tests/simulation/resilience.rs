@@ -3,7 +3,7 @@
 use idempot::ErrorKind::StoreUnavailable;
 use idempot::integration::{Call, RequestHead, Route};
 use idempot::{BreakerState, Idempot};
-use idempot_store::ErrorKind::{Full, Unreadable};
+use idempot_store::StoreErrorKind::{Full, Unreadable};
 use tokio::join;
 
 use crate::rig::{Counter, DOWN, Fate, Scripted, drop_after, job, sleep};

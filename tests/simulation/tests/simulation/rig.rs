@@ -9,7 +9,7 @@ use idempot::runner::Run;
 use idempot::{Builder, ErrorKind, Idempot, Receipt};
 use idempot_simulation::endpoint::{AsStore, Effect, Endpoint, Op};
 use idempot_simulation::{Millis, Table};
-use idempot_store::{ErrorKind as StoreErrorKind, Result, StoreError};
+use idempot_store::{Result, StoreError, StoreErrorKind};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
@@ -178,6 +178,6 @@ impl Counter {
 }
 
 pub fn value_of<T>(result: Result<Receipt<T>, idempot::RunError<()>>) -> Result<T, ErrorKind> {
-    let kind = |error: idempot::RunError<()>| error.into_result().unwrap_err().kind();
+    let kind = |error: idempot::RunError<()>| error.into_operation_error().unwrap_err().kind();
     result.map(|receipt| receipt.value).map_err(kind)
 }
