@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    # Debian, whose packages the tests take their servers from.
+    # Debian, whose packages the tests take their servers from, with the oldest Rust that we support.
     container: rust:1.95-bookworm
     timeout-minutes: 90
     steps:
@@ -23,8 +23,15 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/idempot
-          key: ${{ hashFiles('Cargo.lock', 'tests/servers/*') }}
-      - run: |
-          git config --global --add safe.directory "$PWD"
-          rustup component add clippy rustfmt
-          bash .ci/run
+          key: ci-${{ hashFiles('Cargo.lock', 'tests/servers/*') }}
+          restore-keys: ci-
+      - run: git config --global --add safe.directory "$PWD"
+      - run: .ci/run
+
+  features:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: .ci/features --exact
