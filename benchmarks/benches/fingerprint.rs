@@ -39,7 +39,7 @@ fn bench(bencher: Bencher<'_, '_>, size: usize, options: fn(RouteBuilder) -> Rou
     let admit = || {
         let mut call = Call::new(
             &route,
-            RequestHead::new(Method::POST, Uri::from_static("/"), headers.clone()),
+            RequestHead::new(Method::POST, Uri::from_static("/"), &headers),
             None,
         );
         call.with(&idempot);

@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Extension, Json, Router};
 use idempot_axum::idempot::{Blake3, store};
-use idempot_axum::{Idempot, idempotent};
+use idempot_axum::{Idempot, IdempotLayer, idempotent};
 use serde::{Deserialize, Serialize};
 
 use crate::floors;
@@ -96,6 +96,9 @@ pub async fn serve(store: &str, contender: &str) {
             ValkeyStore::with_url(&url).try_build().await.unwrap(),
         )),
         ("idempot", _) => route(post(by_extension)).layer(Extension(ours().await.build().unwrap())),
+        ("idempot-layer", _) => {
+            route(post(create)).layer(IdempotLayer::new(ours().await.build().unwrap()))
+        }
         ("idempot-with", _) => route(post(by_state).with_state(ours().await.build().unwrap())),
         ("idempot-blake3", _) => {
             route(post(by_state).with_state(ours().await.hasher(Blake3).build().unwrap()))

@@ -20,7 +20,14 @@ fn main() {
         [store @ ("memory" | "redis")] => {
             turns::race(
                 store,
-                &["floor", "peer", "idempot", "idempot-with", "idempot-blake3"],
+                &[
+                    "floor",
+                    "peer",
+                    "idempot",
+                    "idempot-with",
+                    "idempot-blake3",
+                    "idempot-layer",
+                ],
             );
         }
         _ => panic!("use benchmarks/run"),

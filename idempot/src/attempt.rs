@@ -105,7 +105,9 @@ impl Attempt {
             (Err(error), _) => Err(error.into()),
             (Ok(()), None) => operation().await.map_err(RunError::Operation),
             (Ok(()), Some((idempot, parent))) => {
-                let job = step_job(parent, name);
+                let mut job = step_job(parent, name);
+                // Under a middleware's claim, the handler may keep its results for another time.
+                job.policy.ttl = self.nesting().inner().ttl.unwrap_or(job.policy.ttl);
                 runner::drive::<KeepValue, ReleaseFailure, _, _, _>(
                     idempot,
                     job,

@@ -8,6 +8,7 @@ pub(crate) trait Sink {
     fn put(&mut self, bytes: &[u8]);
 
     /// Unsigned LEB128.
+    #[inline]
     fn put_len(&mut self, mut len: usize) {
         while len >= 0x80 {
             self.put(&[len as u8 | 0x80]);
@@ -16,6 +17,7 @@ pub(crate) trait Sink {
         self.put(&[len as u8]);
     }
 
+    #[inline]
     fn put_field(&mut self, bytes: &[u8]) {
         self.put_len(bytes.len());
         self.put(bytes);
@@ -43,6 +45,7 @@ impl Sink for sha2::Sha256 {
     }
 }
 
+#[inline]
 pub(crate) fn take_len(input: &mut impl Buf) -> Option<usize> {
     let mut len = 0_u64;
     for shift in (0..35).step_by(7) {
@@ -53,6 +56,13 @@ pub(crate) fn take_len(input: &mut impl Buf) -> Option<usize> {
         }
     }
     None
+}
+
+/// The first field of bytes that this process has framed, and what follows it.
+#[inline]
+pub(crate) fn split_field(mut framed: &[u8]) -> (&[u8], &[u8]) {
+    let len = take_len(&mut framed).unwrap_or_default();
+    framed.split_at(len)
 }
 
 pub(crate) fn take_field(input: &mut Bytes) -> Option<Bytes> {

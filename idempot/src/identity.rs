@@ -29,7 +29,8 @@ use crate::{Error, ErrorKind, Result};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key or a scope",
     label = "not text, an integer, a UUID or a tuple of them",
-    note = "name a field that identifies it, such as `user.id`, or implement `idempot::Identifier`"
+    note = "name a field that identifies it, such as `user.id`, or implement `idempot::Identifier`",
+    note = "a scope cannot be an `Option`: reject a request without one in its extractor"
 )]
 pub trait Identifier {
     /// Adds the value's parts, in order.

@@ -31,14 +31,23 @@ pub(super) fn expand(handler: &Handler<'_>) -> TokenStream {
             quote_spanned!(ty.span()=> ::idempot_axum::__private::LastArgument<#ty>)
         },
     );
-    let methods = leading
-        .iter()
-        .map(|argument| (*argument, quote!(argument)))
-        .chain(last.map(|argument| (argument, quote!(last_argument))));
-    let extractions = methods.map(|(argument, method)| {
-        let (name, ty) = (&argument.local, &argument.typed.ty);
+    let leading = leading.iter().map(|argument| {
+        let ty = &argument.typed.ty;
+        (*argument, quote!(argument::<#ty>()))
+    });
+    let last = last.map(|argument| {
+        let ty = &argument.typed.ty;
+        let parser = quote!({
+            #[allow(unused_imports)]
+            use #private::NotJson as _;
+            #private::Last::<#ty>::parser()
+        });
+        (argument, quote!(last_argument::<#ty>(#parser)))
+    });
+    let extractions = leading.chain(last).map(|(argument, extract)| {
+        let name = &argument.local;
         quote! {
-            let #name = match #incoming.#method::<#ty>().await {
+            let #name = match #incoming.#extract.await {
                 ::core::result::Result::Ok(#value) => #value,
                 ::core::result::Result::Err(#response) => return #response,
             };

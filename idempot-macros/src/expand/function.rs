@@ -42,7 +42,7 @@ pub(super) fn expand(options: &Options, item: &Item, private: &TokenStream) -> I
         let PatType { attrs, pat, ty, .. } = &argument.typed;
         match argument.role {
             Role::Given => TokenStream::new(),
-            Role::Attempt => quote!(#(#attrs)* let #pat: #ty = #context.attempt();),
+            Role::Attempt => quote!(#(#attrs)* let #pat: #ty = #context.attempt_argument();),
             Role::Connection(_) => {
                 quote_spanned!(at=> #(#attrs)* let #pat: #ty = &mut *#connection;)
             }

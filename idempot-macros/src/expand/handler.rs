@@ -184,7 +184,9 @@ impl<'a> Handler<'a> {
             .iter()
             .map(|argument| match argument.role {
                 Role::Given => argument.local.to_token_stream(),
-                Role::Attempt => quote_spanned!(argument.typed.ty.span()=> #context.attempt()),
+                Role::Attempt => {
+                    quote_spanned!(argument.typed.ty.span()=> #context.attempt_argument())
+                }
                 Role::Connection(_) => quote!(&mut *#connection),
             });
         let generics = self.turbofish();

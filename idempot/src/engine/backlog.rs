@@ -41,9 +41,11 @@ impl Backlog {
     pub(super) fn admit(&self, chore: Chore, len: usize, useful_for: Ttl) -> Option<Retries> {
         let bytes = len.saturating_add(TASK_BYTES).try_into().ok()?;
         let room = self.0[chore as usize].clone();
+        let useful_for = useful_for.duration().unwrap_or(Duration::MAX);
         Some(Retries {
             _room: room.try_acquire_many_owned(bytes).ok()?,
-            until: Instant::now() + useful_for.duration().unwrap_or(LONGEST).min(LONGEST),
+            until: Instant::now() + useful_for.min(LONGEST),
+            end_early: useful_for > LONGEST,
             pauses: pauses(Duration::from_millis(50), Duration::from_millis(500)),
         })
     }
@@ -52,6 +54,8 @@ impl Backlog {
 pub(super) struct Retries {
     _room: OwnedSemaphorePermit,
     until: Instant,
+    /// They end while the call would still be of use.
+    pub(super) end_early: bool,
     pauses: ExponentialBackoff,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use idempot_store::{Claim, Fence, Owner, RecordId, State, Token, Ttl, Write};
+use idempot_store::{Claim, Fence, Owner, RecordId, State, StoreError, Token, Ttl, Write};
 use tokio::time::Instant;
 
 use super::backlog::Stray;
@@ -13,10 +13,6 @@ use crate::events::{Event, EventKind, Subject};
 use crate::payload::Outcome;
 use crate::{Error, ErrorKind, Idempot, Result};
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "made once a call, and taken apart at once"
-)]
 pub(crate) enum Begun {
     Run(Execution),
     Finished(State, Outcome),
@@ -77,7 +73,7 @@ pub(crate) async fn begin(idempot: &Idempot, job: Job) -> Result<Begun> {
     Ok(Begun::Finished(stored.state, stored.payload.outcome))
 }
 
-fn owned(lease: Lease) -> Begun {
+fn owned(lease: Box<Lease>) -> Begun {
     lease.held.emit(EventKind::Miss, Some(State::Pending));
     Begun::Run(Execution::owning(lease))
 }
@@ -153,18 +149,30 @@ pub(super) async fn ask_since(
     if !answer.as_ref().is_err_and(in_doubt) {
         stray.dismiss();
     }
-    let Some(record) = answer?.taken() else {
-        return Ok(Found::Free(since, None));
+    Ok(judge(idempot, job, &answer?)?.map_or(Found::Free(since, None), Found::Taken))
+}
+
+/// `None` if the job owns the record, and otherwise that of an equal call.
+pub(crate) fn judge(idempot: &Idempot, job: &Job, answer: &Claim) -> Result<Option<Stored>> {
+    let unreadable = |error| idempot.0.store.report(Some(job.subject()), error);
+    let record = match answer {
+        Claim::Owned => return Ok(None),
+        Claim::Taken(record) => record,
+        // What a later contract adds must not pass for ownership.
+        _ => {
+            let unknown = "the store's answer to a claim is unknown to this build";
+            return Err(unreadable(Error::store(StoreError::unreadable(unknown))));
+        }
     };
-    let stored = Stored::read(&record).map_err(|error| store.report(Some(job.subject()), error))?;
+    let stored = Stored::read(record).map_err(unreadable)?;
     job.fingerprint
         .check(&record.fingerprint)
         .map_err(|error| collision(idempot, job, record.state, error))?;
-    Ok(Found::Taken(stored))
+    Ok(Some(stored))
 }
 
 /// Claims the record of the request's body, once that of its key is held.
-async fn claim_twin(mut lease: Lease) -> Result<Begun> {
+async fn claim_twin(mut lease: Box<Lease>) -> Result<Begun> {
     let (idempot, job) = (lease.held.idempot.clone(), lease.held.job.clone());
     let Some((id, head)) = job.twin.as_deref().cloned() else {
         return Ok(owned(lease));

@@ -1,7 +1,7 @@
 //! One run of an operation: under a lease unless it is unprotected, and perhaps in a transaction.
 
 use std::any::Any;
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -30,13 +30,10 @@ pub(crate) enum Stop {
     NotBegun(Error),
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "the large variant is the usual one"
-)]
+/// Boxed, since it moves through several futures, each of which would keep room for it.
 enum Right {
-    Owner(Lease),
-    Unprotected(Idempot, Policy),
+    Owner(Box<Lease>),
+    Unprotected(Idempot, Box<Policy>),
 }
 
 pub(crate) struct Execution {
@@ -45,7 +42,7 @@ pub(crate) struct Execution {
 }
 
 impl Execution {
-    pub(super) fn owning(lease: Lease) -> Self {
+    pub(super) fn owning(lease: Box<Lease>) -> Self {
         Self {
             right: Right::Owner(lease),
             transaction: None,
@@ -54,7 +51,7 @@ impl Execution {
 
     pub(crate) fn unprotected(idempot: &Idempot, policy: Policy) -> Self {
         Self {
-            right: Right::Unprotected(idempot.clone(), policy),
+            right: Right::Unprotected(idempot.clone(), Box::new(policy)),
             transaction: None,
         }
     }
@@ -202,6 +199,27 @@ impl Execution {
             }
         }
         committed?.then_some(()).ok_or_else(Error::in_flight)
+    }
+
+    /// Ends an operation that has no output, and lets a panic go on. Outside a transaction its
+    /// effects are unknown, so `ending` may give something to keep in place of freeing the key.
+    pub(crate) async fn stop(
+        self,
+        stop: Stop,
+        ending: impl FnOnce(&Stop, &Head) -> Option<Ending>,
+    ) -> Error {
+        let undone = self.in_transaction();
+        let head = self.head().filter(|_| !undone);
+        match head.and_then(|head| ending(&stop, head)) {
+            Some(ending) => drop(self.keep(ending).await),
+            None => self.discard().await,
+        }
+        match stop {
+            Stop::TimedOut if undone => Error::timed_out().retry_in(Duration::ZERO),
+            Stop::TimedOut => Error::timed_out(),
+            Stop::Panicked(panic) => resume_unwind(panic),
+            Stop::NotBegun(error) => error,
+        }
     }
 
     /// Rolls back and frees the key, so that a retry runs.

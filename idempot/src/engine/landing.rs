@@ -11,7 +11,7 @@ use super::lease::{Ending, Held, Lease};
 use crate::{Error, Result};
 
 /// Stores the ending. If the store fails or the future is dropped, that goes on in the background.
-pub(super) fn land(lease: Lease, ending: Ending) -> impl Future<Output = ()> {
+pub(super) fn land(lease: Box<Lease>, ending: Ending) -> impl Future<Output = ()> {
     let cargo = Cargo {
         ending,
         shed: false,
@@ -30,7 +30,7 @@ pub(super) fn land(lease: Lease, ending: Ending) -> impl Future<Output = ()> {
     }
 }
 
-struct Unlanded(Option<(Lease, Cargo)>);
+struct Unlanded(Option<(Box<Lease>, Cargo)>);
 
 impl Drop for Unlanded {
     fn drop(&mut self) {
@@ -49,7 +49,12 @@ impl Drop for Unlanded {
                         return Some(record);
                     }
                 }
-                None
+                if !retries.end_early || cargo.ending.payload.is_none() {
+                    return None;
+                }
+                // It may be the result's size that keeps failing, and a marker prevents a second run.
+                cargo.shed();
+                cargo.write(held).await.ok()
             };
             let landed = renewal.during(held, pin!(retrying)).await;
             match landed {

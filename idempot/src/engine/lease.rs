@@ -94,13 +94,13 @@ impl Lease {
         since: Instant,
         turn: Option<Turn>,
         work: TaskTrackerToken,
-    ) -> Self {
-        Self {
+    ) -> Box<Self> {
+        Box::new(Self {
             renewal: Renewal::new(&held, since),
             held,
             _turn: turn,
             _work: work,
-        }
+        })
     }
 
     pub(super) fn hold<F: Future + Unpin>(&mut self, work: F) -> impl Future<Output = F::Output> {
@@ -113,7 +113,7 @@ impl Lease {
     }
 
     /// Ends a lease whose result is in the store, or which another owner has taken.
-    pub(super) fn landed(mut self, record: Option<&Record>) {
+    pub(super) fn landed(mut self: Box<Self>, record: Option<&Record>) {
         let Some(record) = record else {
             return self.report_lost();
         };
@@ -128,7 +128,7 @@ impl Lease {
 
     /// Frees the key, so that a retry runs. If the store fails or the future is dropped, that goes
     /// on in the background.
-    pub(super) async fn release(self) {
+    pub(super) async fn release(self: Box<Self>) {
         let Held { idempot, job, .. } = &self.held;
         let stray = |claim| Stray::new(idempot, &job.head, claim);
         let twin = self.held.twin.as_ref().map(|twin| stray(&twin.0));

@@ -20,7 +20,7 @@ use idempot_store::{Owner, Record, RecordId, State, StoreError, Token, Ttl, Writ
 
 pub(crate) use self::backlog::{Backlog, Stray};
 pub use self::breaker::BreakerState;
-pub(crate) use self::claim::{Begun, begin, set_twin_ttl, slide};
+pub(crate) use self::claim::{Begun, begin, judge, set_twin_ttl, slide};
 pub(crate) use self::execution::{Execution, Stop};
 pub(crate) use self::lease::Ending;
 pub(crate) use self::resilient::{Resilience, Resilient};

@@ -24,16 +24,16 @@ mod snapshot;
 use std::time::Duration;
 
 use bytes::Bytes;
-use idempot_store::{Claim, Owner, State, StoreError, Token, Write};
+use idempot_store::{Claim, Owner, State, Token, Write};
 
 pub use self::batch::Entries;
 pub use self::name::Name;
 pub use self::single::Entry;
 pub use self::snapshot::{Registration, Snapshot};
-use crate::engine::{self, Job, Policy, Stray};
+use crate::engine::{self, Job, Policy, Stray, judge};
 use crate::events::{Event, EventKind};
 use crate::options::Options;
-use crate::{Error, Idempot, Result};
+use crate::{Idempot, Result};
 
 fn policy(idempot: &Idempot, options: &Options) -> Result<Policy> {
     options.check()?;
@@ -72,44 +72,23 @@ async fn registered(
     write: &Write,
     claim: Claim,
 ) -> Result<Registration> {
-    let store = &idempot.0.store;
-    let event = |kind, state| Event::new(kind, job.subject()).in_state(state);
-    let emit = |kind, state| store.emit(event(kind, state));
-    let record = match claim {
-        Claim::Owned => {
-            emit(EventKind::Miss, write.state);
-            if write.state != State::Pending {
-                emit(EventKind::Stored, write.state);
-            }
-            return Ok(Registration {
-                is_new: true,
-                record: Snapshot::read(write.to_record())?,
-            });
-        }
-        Claim::Taken(record) => Snapshot::read(record),
-        // What a later contract adds must not pass for ownership.
-        _ => Err(Error::store(StoreError::unreadable(
-            "the store's answer to a claim is unknown to this build",
-        ))),
+    let is_new = judge(idempot, job, &claim)?.is_none();
+    let record = claim.taken().unwrap_or_else(|| write.to_record());
+    let kinds: &[_] = match (is_new, record.state) {
+        (true, State::Pending) => &[EventKind::Miss],
+        (true, _) => &[EventKind::Miss, EventKind::Stored],
+        (false, State::Pending) => &[EventKind::InFlight],
+        (false, _) => &[EventKind::Hit],
     };
-    let record = record.map_err(|error| store.report(Some(job.subject()), error))?;
-    job.fingerprint
-        .check(&record.fingerprint)
-        .inspect_err(|error| {
-            store.emit(event(EventKind::Collision, record.state()).because(error))
-        })?;
-    emit(
-        if record.stored.is_pending() {
-            EventKind::InFlight
-        } else {
-            EventKind::Hit
-        },
-        record.state(),
-    );
-    Ok(Registration {
-        is_new: false,
-        record: slid(idempot, job, record).await,
-    })
+    for &kind in kinds {
+        let event = Event::new(kind, job.subject()).in_state(record.state);
+        idempot.0.store.emit(event);
+    }
+    let mut record = Snapshot::read(record)?;
+    if !is_new {
+        record = slid(idempot, job, record).await;
+    }
+    Ok(Registration { is_new, record })
 }
 
 async fn slid(idempot: &Idempot, job: &Job, mut record: Snapshot) -> Snapshot {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::Filter;
-use crate::framing::{Sink, take_len};
+use crate::framing::{Sink, split_field};
 
 /// One field of a form that a framework has already parsed.
 #[derive(Clone)]
@@ -117,12 +117,6 @@ impl Fields {
             out.put_field(split_field(rest).0);
         }
     }
-}
-
-/// The first field of bytes that [`Fields::push`] has written, and what follows it.
-fn split_field(mut framed: &[u8]) -> (&[u8], &[u8]) {
-    let len = take_len(&mut framed).unwrap_or_default();
-    framed.split_at(len)
 }
 
 fn decode(text: &[u8]) -> Cow<'_, [u8]> {

@@ -8,6 +8,10 @@ pub(crate) struct Filter<'a> {
 }
 
 impl Filter<'_> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.exclude.is_empty() && self.include.is_empty()
+    }
+
     pub(super) fn excludes_field(&self, name: &[u8]) -> bool {
         selects_field(self.exclude, name)
     }

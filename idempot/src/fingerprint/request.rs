@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::{Filter, FormField, Hasher, Serialized, json, multipart};
 use crate::Result;
 use crate::framing::Sink;
-use crate::integration::RequestHead;
+use crate::http::RequestHead;
 
 const IGNORED: u8 = 0;
 const BYTES: u8 = 1;
@@ -32,8 +32,10 @@ pub(crate) fn request_digest(
     let mut out = Vec::with_capacity(512);
     out.put_field(head.method.as_str().as_bytes());
     out.put_field(head.uri.path().as_bytes());
-    let query = head.uri.query().unwrap_or_default();
-    Fields::urlencoded(query.as_bytes()).put_sorted(Filter::default(), &mut out);
+    match head.uri.query() {
+        Some(query) => Fields::urlencoded(query.as_bytes()).put_sorted(Filter::default(), &mut out),
+        None => out.put_len(0),
+    }
 
     let mut raw: &[u8] = &[];
     match content {
@@ -48,9 +50,8 @@ pub(crate) fn request_digest(
         }
         Content::Body(body) => {
             let content_type = head
-                .headers
-                .get(CONTENT_TYPE)
-                .and_then(|value| value.to_str().ok());
+                .header(&CONTENT_TYPE)
+                .and_then(|value| str::from_utf8(value).ok());
             if !put_by_value(body, content_type.unwrap_or(""), filter, &mut out)? {
                 out.push(BYTES);
                 raw = body;

@@ -1,7 +1,8 @@
 //! Which form of a refusal the client prefers.
 
-use http::HeaderMap;
 use http::header::ACCEPT;
+
+use super::RequestHead;
 
 #[derive(Clone, Copy)]
 pub(super) enum Form {
@@ -20,11 +21,11 @@ const FORMS: [(Form, &str, &str); 4] = [
 ];
 
 /// A client that accepts none of them still learns why it was refused, as a problem document.
-pub(super) fn preferred(headers: &HeaderMap) -> Form {
-    let lines = headers
-        .get_all(ACCEPT)
-        .into_iter()
-        .filter_map(|line| line.to_str().ok());
+pub(super) fn preferred(request: &RequestHead) -> Form {
+    let accept = ACCEPT;
+    let lines = request
+        .headers(&accept)
+        .filter_map(|line| str::from_utf8(line).ok());
     let ranges: Vec<_> = lines
         .flat_map(|line| line.split(','))
         .map(weighted)

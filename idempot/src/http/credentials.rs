@@ -1,10 +1,9 @@
 //! Who is calling, where no scope says so.
 
-use http::HeaderMap;
-use http::header::COOKIE;
+use http::HeaderName;
 use sha2::{Digest, Sha256};
 
-use super::Settings;
+use super::{RequestHead, Settings};
 use crate::framing::Sink;
 
 /// `None` for a request without credentials.
@@ -12,23 +11,20 @@ use crate::framing::Sink;
 /// The salt is the raw key, which is not stored, so a copy of the store does not let anyone test
 /// guesses at a password.
 pub(crate) fn caller_digest(
-    headers: &HeaderMap,
+    request: &RequestHead,
     settings: &Settings,
     salt: &[impl AsRef<[u8]>],
 ) -> Option<[u8; 16]> {
     let mut credentials: Vec<(&str, &[u8])> = Vec::new();
     for name in &settings.credential_headers {
-        let values = headers
-            .get_all(name)
-            .iter()
-            .filter(|value| !value.is_empty());
-        credentials.extend(values.map(|value| (name.as_str(), value.as_bytes())));
+        let values = request.headers(name).filter(|value| !value.is_empty());
+        credentials.extend(values.map(|value| (name.as_str(), value)));
     }
     credentials.sort_by_key(|(name, _)| *name);
     // A header may be one that all users share, so a cookie that the app has named always counts.
     let from_headers = credentials.len();
     if from_headers == 0 || settings.credential_cookies.is_some() {
-        credentials.extend(cookies(headers, settings).map(|cookie| ("cookie", cookie)));
+        credentials.extend(cookies(request, settings).map(|cookie| ("cookie", cookie)));
         // HTTP/2 splits the header, and cookie jars keep no order but within one name.
         credentials[from_headers..].sort_by_key(|(_, cookie)| cookie_name(cookie));
     }
@@ -45,7 +41,7 @@ pub(crate) fn caller_digest(
     hash.finalize().first_chunk().copied()
 }
 
-fn cookies<'a>(headers: &'a HeaderMap, settings: &'a Settings) -> impl Iterator<Item = &'a [u8]> {
+fn cookies<'a>(request: &'a RequestHead, settings: &'a Settings) -> impl Iterator<Item = &'a [u8]> {
     let counts = |cookie: &&[u8]| {
         let named = |names: &Vec<String>| {
             names
@@ -54,9 +50,10 @@ fn cookies<'a>(headers: &'a HeaderMap, settings: &'a Settings) -> impl Iterator<
         };
         !cookie.is_empty() && settings.credential_cookies.as_ref().is_none_or(named)
     };
-    let lines = headers.get_all(COOKIE).into_iter();
-    lines
-        .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
+    static COOKIE: HeaderName = http::header::COOKIE;
+    request
+        .headers(&COOKIE)
+        .flat_map(|line| line.split(|&byte| byte == b';'))
         .map(<[u8]>::trim_ascii)
         .filter(counts)
 }

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderName;
 
+use super::RequestHead;
 use crate::{Error, ErrorKind, Result};
 
 fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
@@ -12,18 +13,18 @@ fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
 }
 
 pub(crate) fn read_key<'a>(
-    headers: &'a HeaderMap,
+    request: &'a RequestHead,
     name: &HeaderName,
     lengths: RangeInclusive<usize>,
 ) -> Result<Option<Cow<'a, str>>> {
-    let mut values = headers.get_all(name).iter();
+    let mut values = request.headers(name);
     let Some(value) = values.next() else {
         return Ok(None);
     };
     if values.next().is_some() {
         return Err(invalid("the key's header is sent more than once"));
     }
-    let key = parse_key(value.as_bytes())?;
+    let key = parse_key(value)?;
     if !lengths.contains(&key.len()) {
         let (len, least, most) = (key.len(), lengths.start(), lengths.end());
         return Err(invalid(format!(

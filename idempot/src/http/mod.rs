@@ -9,6 +9,7 @@ pub mod openapi;
 mod problem;
 mod render;
 mod replay;
+pub(crate) mod request;
 mod settings;
 
 pub use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
@@ -19,5 +20,6 @@ pub(crate) use self::key::{parse_key, read_key};
 pub use self::problem::Problem;
 pub(crate) use self::problem::Refused;
 pub(crate) use self::replay::{can_be_replayed, replay, stored_headers};
+pub(crate) use self::request::RequestHead;
 pub(crate) use self::settings::Settings;
 pub use crate::integration::middleware::MiddlewareBuilder;

@@ -6,6 +6,7 @@ use http::{HeaderName, StatusCode};
 use idempot_store::{RecordId, Token};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
+use super::RequestHead;
 use crate::{Error, ErrorKind};
 
 const DRAFT: &str =
@@ -28,6 +29,7 @@ pub struct Problem {
 
 /// The request that is refused.
 pub(crate) struct Refused<'a> {
+    pub(crate) request: &'a RequestHead,
     pub(crate) key: Option<String>,
     /// `None` where the key does not come from a header.
     pub(crate) header: Option<&'a HeaderName>,
@@ -128,18 +130,23 @@ impl Problem {
             .urn()
             .to_string();
         let record = refused.record.map(tracing::field::display);
+        // As `Debug`, which escapes what a client put in the path.
+        let operation = format!("{} {}", refused.request.method, refused.request.uri.path());
         if status != 500 {
             // Why a payload fails to serialize is kept from the client, and told nowhere else.
             let cause = std::error::Error::source(error)
                 .filter(|_| error.kind() == ErrorKind::BodyInvalid)
                 .map(tracing::field::display);
-            tracing::info!(target: "idempot", %instance, record, code, cause, "refused: {error}");
+            tracing::info!(target: "idempot", %instance, ?operation, record, code, cause, "refused: {error}");
         } else if tracing::enabled!(target: "idempot", tracing::Level::ERROR) {
-            tracing::error!(target: "idempot", %instance, record, code, "{error}");
+            tracing::error!(target: "idempot", %instance, ?operation, record, code, "{error}");
         } else {
             // The first thing that a new user gets wrong must show without a subscriber.
             use std::io::Write as _;
-            let _ = writeln!(std::io::stderr(), "idempot: {error} ({instance})");
+            let _ = writeln!(
+                std::io::stderr(),
+                "idempot: {error} ({operation:?}, {instance})"
+            );
         }
 
         Self {

@@ -4,15 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderValue, Response};
 
 use super::accept::{Form, preferred};
-use super::{Problem, Settings};
+use super::{Problem, RequestHead, Settings};
 
 impl Problem {
     pub(crate) fn render(
         &self,
-        request: &HeaderMap,
+        request: &RequestHead,
         settings: Option<&Settings>,
     ) -> Response<Bytes> {
         let hook = settings.and_then(|settings| settings.renderer.as_ref());

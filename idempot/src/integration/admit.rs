@@ -1,8 +1,11 @@
 //! From a request to its claim, its replay or its refusal.
 
 use std::borrow::Cow;
+use std::pin::pin;
 
 use super::detach::Detached;
+use super::nesting::Outer;
+use super::pace::yielding_once;
 use super::route::Compared;
 use super::{Answer, Call, Context, Reply, RequestHead, Running};
 use crate::engine::{self, Begun, Execution, Job, Policy};
@@ -14,7 +17,8 @@ use crate::payload::{Head, Outcome};
 use crate::{Attempt, Error, ErrorKind, Idempot, Result};
 
 enum Plan {
-    Pass(Policy),
+    /// Runs with no claim of its own, and perhaps under that of a middleware.
+    Pass(Policy, Option<Attempt>),
     Claim(Job, Option<Attempt>),
 }
 
@@ -25,50 +29,53 @@ impl Call {
     pub fn run<R, F>(
         self,
         handler: impl FnOnce(Context) -> F + Send + 'static,
-    ) -> impl Future<Output = Answer<R>> + Send + Unpin
+    ) -> impl Future<Output = Answer<R>> + Send
     where
         R: Reply<Body: Send + http_body::Body<Error: Send>> + Send + 'static,
         F: Future<Output = R> + Send + 'static,
     {
-        Detached::new(self.is_protected(), self.run_attached(handler))
+        let protected = self.is_protected();
+        Detached::new(Box::new(self).run_attached(handler)).only_if(protected)
     }
 
     /// [`run`](Self::run) for futures that are not `Send`, inside tokio's `LocalSet`.
     pub fn run_local<R, F>(
         self,
         handler: impl FnOnce(Context) -> F + 'static,
-    ) -> impl Future<Output = Answer<R>> + Unpin
+    ) -> impl Future<Output = Answer<R>>
     where
         R: Reply + 'static,
         F: Future<Output = R> + 'static,
     {
-        Detached::local(self.is_protected(), self.run_attached(handler))
+        let protected = self.is_protected();
+        Detached::local(Box::new(self).run_attached(handler)).only_if(protected)
     }
 
     async fn run_attached<R: Reply, F: Future<Output = R>>(
-        self,
+        self: Box<Self>,
         handler: impl FnOnce(Context) -> F,
     ) -> Answer<R> {
-        let running = self.admit().await?;
-        let (mut reply, finishing) = running.run(handler).await?;
-        finishing.finish(&mut reply).await?;
-        Ok(reply)
+        // Two small futures: a replay pays for the first alone.
+        let work = pin!(async { Box::pin(self.admit_boxed().await?.run_to_end(handler)).await });
+        yielding_once(work).await
     }
 
     /// The first step of [`run`](Self::run), for a framework whose handlers borrow, or which builds
-    /// its response elsewhere. If it can drop a handler, put all the steps in a [`Detached`].
-    pub async fn admit(mut self) -> Answer<Running> {
+    /// its response elsewhere. If it can drop a handler, put all the steps of a call that
+    /// [`is_protected`](Self::is_protected) in a [`Detached`].
+    pub async fn admit(self) -> Answer<Running> {
+        Box::new(self).admit_boxed().await
+    }
+
+    async fn admit_boxed(mut self: Box<Self>) -> Answer<Running> {
         let Some(idempot) = self.idempot.clone() else {
             return Err(self.refuse(&Error::misconfigured(self.settings().missing_handle)));
         };
         let (job, attempt) = match self.plan(&idempot) {
             Ok(Plan::Claim(job, attempt)) => (job, attempt),
-            Ok(Plan::Pass(policy)) => {
-                return Ok(Running::new(
-                    self,
-                    Execution::unprotected(&idempot, policy),
-                    None,
-                ));
+            Ok(Plan::Pass(policy, attempt)) => {
+                let execution = Execution::unprotected(&idempot, policy);
+                return Ok(Running::new(self, execution, attempt));
             }
             Err(error) => return Err(self.refuse(&error)),
         };
@@ -93,17 +100,25 @@ impl Call {
         if let Some(wanted) = route.transaction {
             wanted.check(idempot, &policy)?;
         }
-        if self.is_claimed(options) {
-            self.join_outer()?;
+        self.confide_in_outers()?;
+        let join = |outer: Outer<'_>| {
+            // A middleware leaves the innermost attempt in the request, which leads to the others.
+            let attempt = Some(outer.join(self)?).filter(|_| !route.middleware);
+            Ok(Plan::Pass(policy, attempt))
+        };
+        if self.passes_through() {
+            return Ok(Plan::Pass(policy, None));
         }
-        if !self.applies(options) {
-            return Ok(Plan::Pass(policy));
+        if let Some(outer) = self.outer_of_header(options) {
+            return join(outer);
         }
 
         let key = if route.keyed {
             // A body that could not be read hides the key, and cannot be passed on either.
-            if let Some(Err(error)) = content {
-                return Err(error);
+            if let Some(Err(error)) = &content
+                && (route.middleware || self.key.is_some())
+            {
+                return Err(error.clone());
             }
             self.key
                 .clone()
@@ -112,7 +127,7 @@ impl Call {
                 .map(Key::Expression)
         } else {
             read_key(
-                &self.head.headers,
+                &self.head,
                 options.header(),
                 options.key_length(self.scope.is_some()),
             )?
@@ -123,7 +138,7 @@ impl Call {
             None if options.required() => {
                 return Err(Error::new(ErrorKind::KeyMissing, "the request has no key"));
             }
-            None => return Ok(Plan::Pass(policy)),
+            None => return Ok(Plan::Pass(policy, None)),
         };
         let content = match (content.transpose()?, route.compared) {
             (_, Compared::Nothing) => Content::Ignored,
@@ -139,18 +154,14 @@ impl Call {
             Key::Header(key) => self.job(idempot, options, &content, &[key.as_bytes()]),
             Key::Expression(key) => self.job(idempot, options, &content, key.as_slice()),
         }?;
-        if self
-            .outer
-            .as_ref()
-            .is_some_and(|outer| outer.id() == job.id)
-        {
-            return self.join_outer().map(|()| Plan::Pass(policy));
+        if let Some(outer) = self.outer_of_record(job.id) {
+            return join(outer);
         }
         let attempt = route
             .takes_attempt
             .then(|| Attempt::new(idempot, &job, key.into_text()));
         if let Some(attempt) = attempt.as_ref().filter(|_| route.middleware) {
-            self.announce(attempt, options);
+            self.announce(attempt, &job, options);
         }
         Ok(Plan::Claim(job, attempt))
     }
@@ -176,7 +187,7 @@ impl Call {
         let scope = self.scope.as_ref().unwrap_or(&unscoped);
         let caller = |salt| match self.scope {
             Some(_) => None,
-            None => caller_digest(&head.headers, &idempot.0.http, salt),
+            None => caller_digest(head, &idempot.0.http, salt),
         };
 
         let id = record_id(kind, namespace.as_deref(), scope, key);

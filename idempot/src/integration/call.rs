@@ -5,79 +5,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderMap, Method, Response, Uri};
+use http::{Method, Response};
 use idempot_store::RecordId;
 use serde::Serialize;
 
+use super::OptionalKey;
 use super::route::{Compared, Route, RouteBuilder, Scope};
 use crate::engine::Policy;
 use crate::fingerprint::{Content, FormField, Serialized};
-use crate::http::{Problem, Refused, parse_key};
+use crate::http::{Problem, Refused, RequestHead, parse_key};
 use crate::identity::{Identifier, Parts};
 use crate::options::Resolved;
 use crate::{Attempt, Error, ErrorKind, Idempot, Result};
 
-/// A request without its body, as the client sent it.
-#[derive(Clone)]
-pub struct RequestHead {
-    pub(crate) method: Method,
-    pub(crate) uri: Uri,
-    pub(crate) headers: HeaderMap,
-}
-
-impl RequestHead {
-    /// The URI has the full path, with the prefixes that nested routers strip.
-    pub fn new(method: Method, uri: Uri, headers: HeaderMap) -> Self {
-        Self {
-            method,
-            uri,
-            headers,
-        }
-    }
-}
-
-// Without the headers and the query, which hold credentials.
-impl fmt::Debug for RequestHead {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RequestHead")
-            .field("method", &self.method)
-            .field("path", &self.uri.path())
-            .finish_non_exhaustive()
-    }
-}
-
-/// The value of a `key` expression: an [`Identifier`], or an `Option` of one.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a key",
-    label = "not text, an integer, a UUID, a tuple of them, or an `Option` of one",
-    note = "name a field that identifies the request, such as `event.id`, or implement `idempot::Identifier`"
-)]
-pub trait OptionalKey<Form> {
-    /// The key, if there is one.
-    fn parts(&self) -> Option<Parts>;
-}
-
-// `Form` only keeps the implementations apart.
-#[diagnostic::do_not_recommend]
-impl<K: Identifier + ?Sized> OptionalKey<()> for K {
-    fn parts(&self) -> Option<Parts> {
-        Some(Parts::of(self))
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: Identifier> OptionalKey<Option<()>> for Option<K> {
-    fn parts(&self) -> Option<Parts> {
-        self.as_ref().map(Parts::of)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: Identifier> OptionalKey<Option<()>> for &Option<K> {
-    fn parts(&self) -> Option<Parts> {
-        (**self).parts()
-    }
-}
+const MIDDLEWARE_METHODS: &[Method] = &[Method::POST, Method::PATCH];
 
 /// One request on its way to a protected handler.
 pub struct Call {
@@ -89,11 +30,26 @@ pub struct Call {
     pub(super) key: Option<Parts>,
     pub(super) content: Option<Result<Content>>,
     pub(super) record: Option<RecordId>,
+    pub(super) reach: Reach,
+}
+
+/// How far a request is a matter for its route, which only the handle's options can settle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// It has a key, or may have one.
+    Keyed,
+    /// It is refused for lack of a key.
+    KeyMissing,
+    /// A middleware has claimed the very key that this call would read.
+    Claimed,
+    /// Another method, or no key where none is required.
+    Outside,
 }
 
 impl Call {
     /// `outer` is the [`Attempt`] in the request's extensions, which says that a middleware has
     /// claimed the request already.
+    #[doc(hidden)]
     pub fn new(route: &Route, head: RequestHead, outer: Option<Attempt>) -> Self {
         let scope = (route.0.scope == Scope::Global).then(Parts::default);
         Self {
@@ -105,25 +61,31 @@ impl Call {
             key: None,
             content: None,
             record: None,
+            reach: Reach::Keyed,
         }
     }
 
     /// Sets the handle: the app's, or the value of `with`.
+    #[doc(hidden)]
     pub fn with(&mut self, idempot: &Idempot) {
         self.idempot = Some(idempot.clone());
+        self.reach = self.reach_under(self.settings().options.over(&idempot.0.defaults));
     }
 
     /// Sets the value of `scope`.
+    #[doc(hidden)]
     pub fn scope(&mut self, scope: &(impl Identifier + ?Sized)) {
         self.scope = Some(Parts::of(scope));
     }
 
     /// Sets the value of `key`.
+    #[doc(hidden)]
     pub fn key<Form>(&mut self, key: &(impl OptionalKey<Form> + ?Sized)) {
         self.key = key.parts();
     }
 
     /// Sets the value of `fingerprint`.
+    #[doc(hidden)]
     pub fn fingerprint(&mut self, value: &(impl Serialize + ?Sized)) {
         self.set_value(Serialized::of(value));
     }
@@ -159,13 +121,13 @@ impl Call {
 
     /// Whether a body that has come empty was sent with content.
     fn has_lost_its_body(&self) -> bool {
-        let headers = &self.head.headers;
-        let len = headers
-            .get(CONTENT_LENGTH)
-            .and_then(|len| len.to_str().ok()?.parse::<u64>().ok());
+        let len = self
+            .head
+            .header(&CONTENT_LENGTH)
+            .and_then(|len| str::from_utf8(len).ok()?.parse::<u64>().ok());
         self.settings().compared == Compared::Body
             && len > Some(0)
-            && !headers.contains_key(CONTENT_ENCODING)
+            && self.head.header(&CONTENT_ENCODING).is_none()
     }
 
     /// Sets the body as parsed fields, where the framework does not give its bytes. `len` is what
@@ -196,15 +158,14 @@ impl Call {
         }
     }
 
-    /// Whether the request may be claimed or refused, as far as is known yet.
+    /// Whether a middleware is to pass the request on untouched.
+    pub fn passes_through(&self) -> bool {
+        self.reach == Reach::Outside
+    }
+
+    /// Whether this call may claim the request, as far as is known yet.
     pub fn is_protected(&self) -> bool {
-        let (route, Some(options)) = (self.settings(), self.options()) else {
-            return true;
-        };
-        self.applies(options)
-            && (route.keyed
-                || options.required()
-                || self.head.headers.contains_key(options.header()))
+        matches!(self.reach, Reach::Keyed | Reach::KeyMissing)
     }
 
     /// Whether the body counts, as far as is known yet.
@@ -212,11 +173,7 @@ impl Call {
         let route = self.settings();
         // A middleware's closures read the body, where a handler's expressions have its arguments.
         let read = route.middleware && (route.keyed || route.compared == Compared::Expression);
-        (read || route.compared == Compared::Body)
-            && self.options().is_none_or(|options| {
-                self.applies(options)
-                    && (route.keyed || self.head.headers.contains_key(options.header()))
-            })
+        (read || route.compared == Compared::Body) && self.reach == Reach::Keyed
     }
 
     pub(super) fn settings(&self) -> &RouteBuilder {
@@ -236,18 +193,25 @@ impl Call {
         options.policy(Duration::ZERO)
     }
 
-    pub(super) fn applies(&self, options: Resolved<'_>) -> bool {
+    fn reach_under(&self, options: Resolved<'_>) -> Reach {
         let route = self.settings();
         let default = if route.middleware {
-            &[Method::POST, Method::PATCH]
+            MIDDLEWARE_METHODS
         } else {
             idempot_options::HANDLER_METHODS
         };
-        !self.is_claimed(options)
-            && options
-                .methods()
-                .unwrap_or(default)
-                .contains(&self.head.method)
+        let methods = options.methods().unwrap_or(default);
+        if !methods.contains(&self.head.method) {
+            Reach::Outside
+        } else if self.outer_of_header(options).is_some() {
+            Reach::Claimed
+        } else if route.keyed || self.head.header(options.header()).is_some() {
+            Reach::Keyed
+        } else if options.required() {
+            Reach::KeyMissing
+        } else {
+            Reach::Outside
+        }
     }
 
     pub(super) fn within_max_body(&self, len: usize) -> Result<()> {
@@ -267,9 +231,9 @@ impl Call {
             .map(Resolved::header);
         let key = match header {
             None => self.key.as_ref().map(Parts::to_text),
-            Some(header) => self.head.headers.get(header).map(|value| {
-                parse_key(value.as_bytes())
-                    .unwrap_or_else(|_| String::from_utf8_lossy(value.as_bytes()))
+            Some(header) => self.head.header(header).map(|value| {
+                parse_key(value)
+                    .unwrap_or_else(|_| String::from_utf8_lossy(value))
                     .into_owned()
             }),
         };
@@ -278,13 +242,14 @@ impl Call {
         Problem::new(
             error,
             Refused {
+                request: &self.head,
                 key,
                 header,
                 record: self.record,
             },
             docs_url,
         )
-        .render(&self.head.headers, settings)
+        .render(&self.head, settings)
     }
 }
 

@@ -14,28 +14,34 @@ pub struct Detached<F> {
 }
 
 impl<F: Future + 'static> Detached<F> {
-    /// With `goes_on` false, a drop cancels the future as usual.
-    pub fn new(goes_on: bool, future: F) -> Self
+    /// Wraps the future.
+    pub fn new(future: F) -> Self
     where
         F: Send,
     {
-        Self::spawning(goes_on, future, |future| {
+        Self::spawning(future, |future| {
             tokio::spawn(async { drop(future.await) });
         })
     }
 
     /// The same for a future that is not `Send`, inside tokio's `LocalSet`.
-    pub fn local(goes_on: bool, future: F) -> Self {
-        Self::spawning(goes_on, future, |future| {
+    pub fn local(future: F) -> Self {
+        Self::spawning(future, |future| {
             tokio::task::spawn_local(async { drop(future.await) });
         })
     }
 
-    fn spawning(goes_on: bool, future: F, spawn: fn(Pin<Box<F>>)) -> Self {
+    fn spawning(future: F, spawn: fn(Pin<Box<F>>)) -> Self {
         Self {
             future: Some(Box::pin(future)),
-            spawn: goes_on.then_some(spawn),
+            spawn: Some(spawn),
         }
+    }
+
+    /// Otherwise a drop cancels the future as usual.
+    pub(super) fn only_if(mut self, goes_on: bool) -> Self {
+        self.spawn = self.spawn.filter(|_| goes_on);
+        self
     }
 }
 

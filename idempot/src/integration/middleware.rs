@@ -141,8 +141,8 @@ impl<Request> Middleware<Request> {
         &self.idempot
     }
 
-    /// Begins a request. One that is not [protected](Call::is_protected) is passed on untouched.
-    pub fn call(&self, head: RequestHead, outer: Option<Attempt>) -> Call {
+    /// Begins a request. Pass on one that [`passes_through`](Call::passes_through) untouched.
+    pub fn begin(&self, head: RequestHead, outer: Option<Attempt>) -> Call {
         let mut call = Call::new(&self.route, head, outer);
         call.with(&self.idempot);
         call
@@ -159,7 +159,7 @@ impl<Request> Middleware<Request> {
         if let Some(scope) = scope {
             call.scope = scope(request, &body);
         }
-        if matches!(call.content, Some(Err(_))) {
+        if !call.wants_body() || matches!(call.content, Some(Err(_))) {
             return;
         }
         if let Some(key) = key {

@@ -96,9 +96,17 @@ enum Reader<B: Body> {
 
 impl<B: Body<Data = Bytes> + Unpin> Tee<B> {
     /// Copies nothing if the call has no use for the body.
-    ///
-    /// `cut` makes the error that an extractor gets in place of a body past `max_body`.
-    pub fn new(call: &Call, source: B, cut: Option<fn() -> B::Error>) -> (Self, RequestBody<B>) {
+    pub fn new(call: &Call, source: B) -> (Self, RequestBody<B>) {
+        Self::open(call, source, None)
+    }
+
+    /// The same where the body is read before the tee finishes. `cut` makes the error that its
+    /// reader gets in place of a body past `max_body`.
+    pub fn with_cut(call: &Call, source: B, cut: fn() -> B::Error) -> (Self, RequestBody<B>) {
+        Self::open(call, source, Some(cut))
+    }
+
+    fn open(call: &Call, source: B, cut: Option<fn() -> B::Error>) -> (Self, RequestBody<B>) {
         // A request without its key is refused only after its extractors, which may have no limit.
         let refused_later =
             cut.is_some() && call.settings().compared == Compared::Body && call.is_protected();

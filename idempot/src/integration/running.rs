@@ -4,35 +4,36 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::DerefMut;
-use std::panic::resume_unwind;
 use std::pin::pin;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use http_body::Body;
 use idempot_store::State;
 
-use super::{Call, ResponseBody, Route};
+use super::nesting::{Inner, Nesting};
+use super::{Call, ResponseBody};
 use crate::engine::{Ending, Execution, Stop};
 use crate::http::{Keep, can_be_replayed, stored_headers};
 use crate::options::Resolved;
+use crate::payload::Head;
 use crate::transaction::Lent;
 use crate::{Attempt, Error};
 
 /// `Err` is the response to send in place of the handler's: a replay or a refusal.
 pub type Answer<T> = Result<T, Response<Bytes>>;
 
-/// What a framework's handler returns.
+/// What a framework's handler returns. Methods added in later versions will have defaults.
 pub trait Reply {
     /// The framework's response body.
     type Body: Body<Data = Bytes> + Unpin;
 
     /// The status and the headers; `None` for an error that the framework has yet to render.
-    ///
-    /// Such an error frees the key. Under `keep = all` it must not, so `must_render` asks for it to
-    /// be rendered here if that can be done.
-    fn head(&mut self, must_render: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)>;
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)>;
+
+    /// Renders such an error, if that can be done here. Left as it is, it frees the key, so this is
+    /// called under `keep = all`.
+    fn render_error(&mut self) {}
 
     /// Takes the body out. Called only after [`head`](Self::head) has given one.
     fn take_body(&mut self) -> ResponseBody<Self::Body>;
@@ -41,7 +42,7 @@ pub trait Reply {
     fn set_body(&mut self, body: ResponseBody<Self::Body>);
 }
 
-/// What a handler can be given beside its extractors.
+/// What a handler is given as it starts.
 pub struct Context {
     attempt: Option<Attempt>,
     lent: Option<Lent>,
@@ -52,22 +53,23 @@ impl Context {
         Self { attempt, lent }
     }
 
-    /// The argument of a handler whose route [takes one](super::RouteBuilder::takes_attempt).
-    pub fn attempt(&self) -> Attempt {
+    #[doc(hidden)]
+    pub fn attempt_argument(&self) -> Attempt {
         self.attempt.clone().unwrap_or_else(Attempt::unrecorded)
     }
 
     /// What a middleware puts in the request's extensions; `None` if the request has no key.
-    pub fn claimed(&self) -> Option<&Attempt> {
+    pub fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
     }
 
-    /// The connection of the route's [transaction](super::RouteBuilder::transaction), which must be
+    /// The connection of the route's transaction, which must be
     /// dropped by the time that the handler's future ends.
     ///
     /// # Panics
     ///
     /// If the route has no transaction of this type, or on a second call.
+    #[doc(hidden)]
     pub fn connection<C: Any + Send>(&mut self) -> impl DerefMut<Target = C> + Send + use<C> {
         Lent::connection(self.lent.take())
     }
@@ -77,21 +79,30 @@ impl Context {
 pub struct Running(Finishing);
 
 /// A request whose handler has returned. Dropped, it leaves its claim to lapse.
-pub struct Finishing(Box<Admitted>);
+pub struct Finishing(Admitted);
 
 struct Admitted {
-    call: Call,
+    call: Box<Call>,
     execution: Execution,
     attempt: Option<Attempt>,
 }
 
 impl Running {
-    pub(super) fn new(call: Call, execution: Execution, attempt: Option<Attempt>) -> Self {
-        Self(Finishing(Box::new(Admitted {
+    pub(super) fn new(call: Box<Call>, execution: Execution, attempt: Option<Attempt>) -> Self {
+        Self(Finishing(Admitted {
             call,
             execution,
             attempt,
-        })))
+        }))
+    }
+
+    pub(super) async fn run_to_end<R: Reply, F: Future<Output = R>>(
+        self,
+        handler: impl FnOnce(Context) -> F,
+    ) -> Answer<R> {
+        let (mut reply, finishing) = self.run(handler).await?;
+        finishing.finish(&mut reply).await?;
+        Ok(reply)
     }
 
     /// Runs the handler under its lease and its time-out. A panic settles the record and goes on.
@@ -104,13 +115,13 @@ impl Running {
             call,
             execution,
             attempt,
-        } = &mut *admitted;
+        } = &mut admitted;
         let attempt = attempt.clone().or_else(|| call.outer.clone());
         let in_transaction = call.settings().transaction.is_some();
         let ended = execution
             .run(in_transaction, |lent| handler(Context { attempt, lent }))
             .await;
-        if let Some(ttl) = admitted.inner().and_then(|inner| inner.0.options.ttl) {
+        if let Some(ttl) = admitted.inner().ttl {
             admitted.execution.set_ttl(ttl);
         }
         match ended {
@@ -129,27 +140,27 @@ impl Finishing {
             call,
             execution,
             attempt,
-        } = &mut *admitted;
+        } = &mut admitted;
         let (Some(options), true) = (
             call.options(),
             execution.head().is_some() || execution.in_transaction(),
         ) else {
             return Ok(());
         };
-        let keep = keep_rule(call, options, inner.as_ref());
+        let keep = keep_rule(call, options, &inner);
 
-        let (status, kept, mut payload) = match reply.head(keep.is_all()) {
+        if keep.is_all() {
+            reply.render_error();
+        }
+        let (status, kept, mut payload) = match reply.head() {
             None => (None, keep.is_all(), None),
             Some((status, headers)) => {
                 let kept = keep.keeps(status, &headers);
                 let head = execution
                     .head()
                     .filter(|_| kept && can_be_replayed(status, &headers));
-                let also_omitted = inner
-                    .as_ref()
-                    .and_then(|inner| inner.0.options.omit_headers.as_deref());
                 let headers = stored_headers(&headers, options.omit_headers())
-                    .filter(|(name, _)| !also_omitted.unwrap_or_default().contains(name));
+                    .filter(|(name, _)| !inner.omit_headers.contains(name));
                 (
                     Some(status),
                     kept,
@@ -180,7 +191,7 @@ impl Finishing {
         }
         let Admitted {
             call, execution, ..
-        } = *admitted;
+        } = admitted;
         execution
             .keep(Ending {
                 state,
@@ -200,67 +211,54 @@ fn state_of(status: Option<StatusCode>) -> State {
     }
 }
 
-fn keep_rule<'a>(call: &Call, options: Resolved<'a>, inner: Option<&'a Route>) -> &'a Keep {
-    let inner = inner.and_then(|inner| inner.0.options.keep.as_ref());
-    inner.unwrap_or_else(|| options.keep(call.settings().keyed))
+fn keep_rule<'a>(call: &Call, options: Resolved<'a>, inner: &'a Inner) -> &'a Keep {
+    inner
+        .keep
+        .as_ref()
+        .unwrap_or_else(|| options.keep(call.settings().keyed))
 }
 
 impl Admitted {
-    /// The handler that has run under this middleware's claim.
-    fn inner(&self) -> Option<Route> {
-        self.attempt.as_ref()?.nesting().inner()
+    fn inner(&self) -> Inner {
+        let nesting = self.attempt.as_ref().map(Attempt::nesting);
+        nesting.map(Nesting::inner).unwrap_or_default()
     }
 
-    async fn stopped(self: Box<Self>, stop: Stop) -> Response<Bytes> {
+    async fn stopped(self, stop: Stop) -> Response<Bytes> {
         let inner = self.inner();
         let Self {
             call, execution, ..
-        } = *self;
-        let undone = execution.in_transaction();
-        let error = match stop {
-            Stop::NotBegun(error) => error,
-            Stop::TimedOut if undone => Error::timed_out().retry_in(Duration::ZERO),
-            Stop::TimedOut => {
-                let response = call.refuse(&Error::timed_out());
-                keep_own(execution, &response).await;
-                return response;
-            }
-            Stop::Panicked(panic) => {
-                let mut response = Response::new(Bytes::new());
-                *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
-                let keeps = |keep: &Keep| keep.keeps(response.status(), response.headers());
-                if !undone
-                    && call
-                        .options()
-                        .map(|options| keep_rule(&call, options, inner.as_ref()))
-                        .is_some_and(keeps)
-                {
-                    keep_own(execution, &response).await;
-                } else {
-                    execution.discard().await;
-                }
-                resume_unwind(panic)
-            }
+        } = self;
+        let mut own = None;
+        let ending = |stop: &Stop, head: &Head| {
+            let response = match stop {
+                Stop::TimedOut => call.refuse(&Error::timed_out()),
+                _ => panic_response(keep_rule(&call, call.options()?, &inner))?,
+            };
+            Some(own_ending(head, own.insert(response)))
         };
-        execution.discard().await;
-        call.refuse(&error)
+        let error = execution.stop(stop, ending).await;
+        own.unwrap_or_else(|| call.refuse(&error))
     }
 }
 
-/// Stores a response that stands for a handler whose effects are unknown.
-async fn keep_own(execution: Execution, response: &Response<Bytes>) {
-    let payload = execution.head().map(|head| {
-        let mut bytes = head.response(response.status(), stored_headers(response.headers(), &[]));
-        bytes.extend_from_slice(response.body());
-        bytes.into()
-    });
-    let _ = execution
-        .keep(Ending {
-            state: State::Failed,
-            status: Some(response.status()),
-            payload,
-        })
-        .await;
+/// A panic counts as a 500; `None` if that is not kept.
+fn panic_response(keep: &Keep) -> Option<Response<Bytes>> {
+    let mut response = Response::new(Bytes::new());
+    *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+    keep.keeps(response.status(), response.headers())
+        .then_some(response)
+}
+
+/// Keeps a response of ours, which stands for a handler whose effects are unknown.
+fn own_ending(head: &Head, response: &Response<Bytes>) -> Ending {
+    let mut bytes = head.response(response.status(), stored_headers(response.headers(), &[]));
+    bytes.extend_from_slice(response.body());
+    Ending {
+        state: State::Failed,
+        status: Some(response.status()),
+        payload: Some(bytes.into()),
+    }
 }
 
 impl fmt::Debug for Context {

@@ -1,13 +1,11 @@
 //! Takes a function through the engine.
 
-use std::panic::resume_unwind;
-use std::time::Duration;
-
 use idempot_store::State;
 
 use super::keeping::{Failures, Kept, Values};
 use super::{Receipt, RunError};
 use crate::engine::{self, Begun, Ending, Execution, Job, Stop};
+use crate::payload::Head;
 use crate::transaction::{Lent, Wanted};
 use crate::{Attempt, Error, Idempot, Result};
 
@@ -26,7 +24,7 @@ where
     }
     // The engine's futures are boxed, so that they do not swell the caller's.
     let mut execution = match Box::pin(engine::begin(idempot, job)).await? {
-        Begun::Run(execution) => Box::new(execution),
+        Begun::Run(execution) => execution,
         Begun::Finished(State::Completed, outcome) => {
             return Ok(Receipt {
                 value: V::replay(Kept(outcome))?,
@@ -58,7 +56,7 @@ where
     }
 }
 
-async fn keep(execution: Box<Execution>, state: State, json: Option<Vec<u8>>) -> Result<()> {
+async fn keep(execution: Execution, state: State, json: Option<Vec<u8>>) -> Result<()> {
     let json = json.filter(|json| json.len() <= execution.policy().max_response);
     let payload = execution
         .head()
@@ -73,35 +71,14 @@ async fn keep(execution: Box<Execution>, state: State, json: Option<Vec<u8>>) ->
         .await
 }
 
-async fn stopped(execution: Box<Execution>, stop: Stop, keeps_failures: bool) -> Error {
-    let undone = execution.in_transaction();
-    match stop {
-        Stop::TimedOut if undone => {
-            execution.discard().await;
-            Error::timed_out().retry_in(Duration::ZERO)
-        }
-        Stop::TimedOut => {
-            let payload = execution.head().map(|head| head.timed_out());
-            let _ = execution
-                .keep(Ending {
-                    state: State::Failed,
-                    status: None,
-                    payload,
-                })
-                .await;
-            Error::timed_out()
-        }
-        Stop::Panicked(panic) => {
-            if keeps_failures && !undone {
-                let _ = keep(execution, State::Failed, None).await;
-            } else {
-                execution.discard().await;
-            }
-            resume_unwind(panic)
-        }
-        Stop::NotBegun(error) => {
-            execution.discard().await;
-            error
-        }
-    }
+async fn stopped(execution: Execution, stop: Stop, keeps_failures: bool) -> Error {
+    let ending = |stop: &Stop, head: &Head| {
+        let payload = matches!(stop, Stop::TimedOut).then(|| head.timed_out());
+        (payload.is_some() || keeps_failures).then_some(Ending {
+            state: State::Failed,
+            status: None,
+            payload,
+        })
+    };
+    execution.stop(stop, ending).await
 }

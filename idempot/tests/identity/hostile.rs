@@ -139,7 +139,7 @@ fn a_body_that_stalls_is_refused_and_leaves_no_record() {
     let mut call = rig.call(&route, post("/", JSON, ""));
     rig.runtime.block_on(async {
         tokio::time::pause();
-        let (tee, _unread) = Tee::new(&call, Stalled, None);
+        let (tee, _unread) = Tee::new(&call, Stalled);
         tee.finish(&mut call).await;
     });
     assert_eq!(code(&rig.finish(call)), "body-invalid");

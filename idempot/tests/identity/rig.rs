@@ -83,7 +83,7 @@ impl Rig {
 
     pub fn call(&self, route: &Route, request: Request<Bytes>) -> Call {
         let (head, body) = request.into_parts();
-        let head = RequestHead::new(head.method, head.uri, head.headers);
+        let head = RequestHead::new(head.method, head.uri, &head.headers);
         let mut call = Call::new(route, head, None);
         call.with(&self.idempot);
         call.set_body(body);
@@ -163,7 +163,7 @@ pub fn created() -> Handled {
 impl Reply for Handled {
     type Body = NeverStreamed;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         Some((self.0.status(), Cow::Borrowed(self.0.headers())))
     }
 

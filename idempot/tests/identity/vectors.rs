@@ -111,7 +111,7 @@ fn steps_and_keys_for_other_services() {
     let call = rig.call(&route, with_headers(&[]));
     let answer = rig.runtime.block_on(async {
         let run = call.run(async |context| {
-            let attempt = context.attempt();
+            let attempt = context.attempt_argument();
             let derive = || async { Ok::<_, Infallible>(attempt.derive("stripe")) };
             attempt.step("charge", derive).await.unwrap();
             created()
@@ -127,7 +127,7 @@ fn steps_and_keys_for_other_services() {
     assert_eq!(hex::encode(step.fingerprint), ONE_DIGEST);
     assert_eq!(
         step.payload[9..],
-        *b"\x11POST /orders step\0\0\x02\"5cf33869-bdd8-4cf1-8c6b-b2d0ac51cd52\""
+        *b"\x11POST /orders step\0\0\0\x02\"5cf33869-bdd8-4cf1-8c6b-b2d0ac51cd52\""
     );
 }
 

@@ -16,7 +16,7 @@ pub(crate) fn request_head(request: &HttpRequest) -> actix_web::Result<RequestHe
     Ok(RequestHead::new(
         http::Method::try_from(request.method().as_str()).map_err(ErrorBadRequest)?,
         http::Uri::try_from(target).map_err(ErrorBadRequest)?,
-        headers(request.headers()),
+        request.headers(),
     ))
 }
 

@@ -29,7 +29,8 @@ mod payload;
 mod respond;
 mod service;
 
-pub use idempot::{self, Attempt, Error, Idempot, RunError};
+pub use idempot::http::Keep;
+pub use idempot::{self, Attempt, Error, Idempot, Identifier, RunError};
 /// Runs the handler once per key, and replays its response to retries.
 ///
 /// The handler finds its [`Idempot`] in `app_data`, as itself or in a `Data`, or through

@@ -34,7 +34,7 @@ impl BodyCopy {
             announced,
             payload: payload.take(),
         };
-        let (tee, mut body) = Tee::new(call, source, Some(|| PayloadError::Overflow));
+        let (tee, mut body) = Tee::with_cut(call, source, || PayloadError::Overflow);
         // One that is absent stays so, or the attribute inside a middleware could not tell.
         if !absent {
             let chunks = stream::poll_fn(move |cx| {

@@ -66,7 +66,7 @@ impl Responded {
 impl Reply for Responded {
     type Body = Original;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         let headers = convert::headers(self.0.headers());
         Some((convert::status(self.0.status()), Cow::Owned(headers)))
     }

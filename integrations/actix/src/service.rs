@@ -45,7 +45,7 @@ where
             let response = inner.call(request);
             Box::pin(async { Ok(response.await?.map_into_boxed_body()) })
         };
-        if !call.is_protected() {
+        if call.passes_through() {
             return serve(request);
         }
         let middleware = self.middleware.clone();
@@ -57,7 +57,7 @@ fn begin(middleware: &Middleware<HttpRequest>, request: &HttpRequest) -> Result<
     let head = convert::request_head(request)?;
     let mut extensions = request.extensions_mut();
     extensions.get_or_insert_with::<Idempot, _>(|| middleware.idempot().clone());
-    Ok(middleware.call(head, extensions.get::<Attempt>().cloned()))
+    Ok(middleware.begin(head, extensions.get::<Attempt>().cloned()))
 }
 
 /// Who has the request. A response needs it, and actix's router panics if we keep a clone.
@@ -110,7 +110,7 @@ async fn serve_from(
     let Held::Waiting(request) = held.take() else {
         unreachable!("the handler runs once")
     };
-    if let Some(attempt) = context.claimed() {
+    if let Some(attempt) = context.attempt() {
         request.extensions_mut().insert(attempt.clone());
     }
     let (back, response) = match serve(request).await.map(ServiceResponse::into_parts) {

@@ -4,7 +4,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
@@ -12,7 +12,8 @@ use idempot::__private::LazyRoute;
 use idempot::integration::{Call, Tee};
 use idempot::{Attempt, Idempot};
 
-use crate::respond::{Handler, run};
+use crate::json::{Parser, is_json};
+use crate::respond::{Handler, Responded};
 
 const MISSING_HANDLE: &str = "an #[idempotent] handler has no store; \
     add `.layer(Extension(idempot))` to its router, after the route, or write `with = state.idempot`";
@@ -109,16 +110,29 @@ impl Exchange {
         if let Some(idempot) = parts.extensions.get::<Idempot>().filter(|_| from_extension) {
             call.with(idempot);
         }
-        let (tee, body) = Tee::new(
-            &call,
-            body,
-            Some(|| axum::Error::new("the body is larger than `max_body`")),
-        );
+        let (tee, body) = Tee::with_cut(&call, body, || {
+            axum::Error::new("the body is larger than `max_body`")
+        });
         Box::new(Self {
             call,
             tee,
             request: Some((parts, Body::new(body))),
         })
+    }
+
+    fn take_request(&mut self) -> Request {
+        let (parts, body) = self.request.take().expect("there is one last argument");
+        Request::from_parts(parts, body)
+    }
+
+    fn has_json(&self) -> bool {
+        matches!(&self.request, Some((parts, _)) if is_json(&parts.headers))
+    }
+
+    /// As `Json` reads it, under the router's `DefaultBodyLimit`.
+    async fn read_body(&mut self) -> Result<Bytes, Response> {
+        let body = Bytes::from_request(self.take_request(), &()).await;
+        body.map_err(|rejection| self.reject(rejection.into_response()))
     }
 
     fn reject(&self, rejection: Response) -> Response {
@@ -127,10 +141,12 @@ impl Exchange {
             .map_or(rejection, |refusal| refusal.map(Body::from))
     }
 
-    async fn run(self: Box<Self>, handler: Handler) -> Response {
-        let Self { mut call, tee, .. } = *self;
-        tee.finish(&mut call).await;
-        run(call, handler).await
+    async fn run(mut self: Box<Self>, handler: Handler) -> Response {
+        self.tee.finish(&mut self.call).await;
+        match self.call.run(handler).await {
+            Ok(Responded(response)) => response,
+            Err(ours) => ours.map(Body::from),
+        }
     }
 }
 
@@ -154,13 +170,19 @@ impl<V> Extracting<V> {
         }
     }
 
-    pub fn last_argument<T>(&mut self) -> impl Future<Output = Result<T, Response>> + Send
+    pub fn last_argument<T>(
+        &mut self,
+        json: Option<Parser<T>>,
+    ) -> impl Future<Output = Result<T, Response>> + Send
     where
         V: LastArgument<T>,
     {
-        async {
-            let (parts, body) = self.1.request.take().expect("there is one last argument");
-            let extracted = self.0.extract(Request::from_parts(parts, body)).await;
+        async move {
+            if let Some(parse) = json.filter(|_| self.1.has_json()) {
+                let body = self.1.read_body().await?;
+                return parse(&body).map_err(IntoResponse::into_response);
+            }
+            let extracted = self.0.extract(self.1.take_request()).await;
             extracted.map_err(|rejection| self.1.reject(rejection.into_response()))
         }
     }

@@ -20,9 +20,11 @@
 //! which holds the stores and everything that is not about axum.
 
 mod extract;
+mod json;
 mod respond;
 
-pub use idempot::{self, Attempt, Error, Idempot, RunError};
+pub use idempot::http::Keep;
+pub use idempot::{self, Attempt, Error, Idempot, Identifier, RunError};
 /// Runs the handler once per key, and replays its response to retries.
 ///
 /// The handler finds its [`Idempot`] in an `Extension`, or through `with = state.idempot`.
@@ -38,5 +40,6 @@ pub mod __private {
     pub use idempot::__private::{Keep, LazyRoute};
 
     pub use crate::extract::{Argument, Incoming, LastArgument};
+    pub use crate::json::{Last, NotJson};
     pub use crate::respond::{Returnable, respond};
 }

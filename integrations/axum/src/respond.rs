@@ -7,18 +7,11 @@ use std::pin::Pin;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use idempot::integration::{Call, Context, Reply, ResponseBody};
+use idempot::integration::{Context, Reply, ResponseBody};
 
 /// Boxed, so that the engine is compiled once and not for each handler.
 pub type Handler =
     Box<dyn FnOnce(Context) -> Pin<Box<dyn Future<Output = Responded> + Send>> + Send>;
-
-pub(crate) async fn run(call: Call, handler: Handler) -> Response {
-    match call.run(handler).await {
-        Ok(Responded(response)) => response,
-        Err(ours) => ours.map(Body::from),
-    }
-}
 
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
@@ -41,12 +34,12 @@ pub fn respond(output: impl Returnable) -> Responded {
 }
 
 #[derive(Debug)]
-pub struct Responded(Response);
+pub struct Responded(pub(crate) Response);
 
 impl Reply for Responded {
     type Body = Body;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         Some((self.0.status(), Cow::Borrowed(self.0.headers())))
     }
 

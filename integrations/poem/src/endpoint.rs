@@ -121,7 +121,7 @@ async fn detach_once<T: 'static>(goes_on: &AtomicBool, mut future: Boxed<'static
     });
     match early.await {
         Some(output) => output,
-        None => Detached::new(true, future).await,
+        None => Detached::new(future).await,
     }
 }
 

@@ -25,7 +25,8 @@ mod middleware;
 mod request;
 mod respond;
 
-pub use idempot::{self, Attempt, Error, Idempot, RunError};
+pub use idempot::http::Keep;
+pub use idempot::{self, Attempt, Error, Idempot, Identifier, RunError};
 /// Runs the handler once per key, and replays its response to retries. It goes above `#[handler]`.
 ///
 /// The handler finds its [`Idempot`] in `.data(idempot)`, or through `with = state.idempot`.

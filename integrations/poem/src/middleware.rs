@@ -76,8 +76,8 @@ impl<E: Endpoint + 'static> Endpoint for IdempotEndpoint<E> {
         request
             .extensions_mut()
             .get_or_insert_with::<Idempot, _>(|| middleware.idempot().clone());
-        let mut call = middleware.call(head(&request), request.data::<Attempt>().cloned());
-        if !call.is_protected() {
+        let mut call = middleware.begin(head(&request), request.data::<Attempt>().cloned());
+        if call.passes_through() {
             return inner.call(request).await.map(IntoResponse::into_response);
         }
 
@@ -87,7 +87,7 @@ impl<E: Endpoint + 'static> Endpoint for IdempotEndpoint<E> {
         request.set_body(body);
         let inner = inner.clone();
         let answer = call.run(move |context| {
-            if let Some(attempt) = context.claimed() {
+            if let Some(attempt) = context.attempt() {
                 request.set_data(attempt.clone());
             }
             async move { respond(inner.call(request).await) }

@@ -16,16 +16,12 @@ pub(crate) fn head(request: &Request) -> RequestHead {
         unset if unset == "/" => request.uri(),
         original => original,
     };
-    RequestHead::new(
-        request.method().clone(),
-        uri.clone(),
-        request.headers().clone(),
-    )
+    RequestHead::new(request.method().clone(), uri.clone(), request.headers())
 }
 
 /// poem has no limit of its own, so a reader gets an error in place of a body past `max_body`.
 pub(crate) fn tee(call: &Call, body: Body) -> (Tee<Frames>, Body) {
     let cut = || io::Error::other("the body is larger than `max_body`");
-    let (tee, body) = Tee::new(call, Frames::from(body), Some(cut));
+    let (tee, body) = Tee::with_cut(call, Frames::from(body), cut);
     (tee, Frames::new(body).into())
 }

@@ -49,11 +49,12 @@ pub(crate) fn into_result(answer: Answer<Responded>) -> Result<Response> {
 impl Reply for Responded {
     type Body = Frames;
 
-    fn head(&mut self, must_render: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
-        if must_render {
-            let result = std::mem::replace(&mut self.0, Ok(Response::default()));
-            self.0 = Ok(result.unwrap_or_else(poem::Error::into_response));
-        }
+    fn render_error(&mut self) {
+        let result = std::mem::replace(&mut self.0, Ok(Response::default()));
+        self.0 = Ok(result.unwrap_or_else(poem::Error::into_response));
+    }
+
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         let response = self.0.as_ref().ok()?;
         Some((response.status(), Cow::Borrowed(response.headers())))
     }

@@ -84,7 +84,7 @@ fn head(request: &Request<'_>) -> Option<RequestHead> {
     }
     let method = request.method().as_str().parse().ok()?;
     let uri = request.uri().to_string().try_into().ok()?;
-    Some(RequestHead::new(method, uri, headers))
+    Some(RequestHead::new(method, uri, &headers))
 }
 
 /// Rocket gives each request a task of its own, so a client that leaves does not drop this future.

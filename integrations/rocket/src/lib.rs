@@ -28,7 +28,8 @@ mod incoming;
 mod response;
 mod slot;
 
-pub use idempot::{self, Attempt, Error, Idempot, RunError};
+pub use idempot::http::Keep;
+pub use idempot::{self, Attempt, Error, Idempot, Identifier, RunError};
 /// Runs the route's handler once per key, and replays its response to retries.
 ///
 /// It goes above the route attribute. The app must attach an [`IdempotFairing`], which also gives

@@ -76,7 +76,7 @@ impl<'a, 'r> Outgoing<'a, 'r> {
 impl<'r> Reply for Outgoing<'_, 'r> {
     type Body = Frames<'r>;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         let status = StatusCode::from_u16(self.response.status().code).ok()?;
         Some((status, Cow::Owned(header_map(self.response.headers()))))
     }

@@ -19,12 +19,15 @@
 //!
 //! Put the layer inside authentication: a replay does not reach anything that the layer wraps.
 
+mod future;
 mod layer;
 mod service;
 
+pub use idempot::http::Keep;
 pub use idempot::integration::{RequestBody, ResponseBody};
-pub use idempot::{self, Attempt, Error, Idempot, RunError};
+pub use idempot::{self, Attempt, Error, Idempot, Identifier, RunError};
 
+pub use crate::future::ResponseFuture;
 pub use crate::layer::IdempotLayer;
 pub use crate::service::IdempotService;
 #[doc(hidden)]

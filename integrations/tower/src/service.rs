@@ -1,5 +1,4 @@
 use std::borrow::Cow;
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
@@ -8,6 +7,8 @@ use http_body::Body;
 use idempot::integration::{Bytes, Middleware, Reply, RequestBody, RequestHead, ResponseBody, Tee};
 use idempot::{Attempt, Idempot};
 use tower_service::Service;
+
+use crate::ResponseFuture;
 
 /// The service that [`IdempotLayer`](crate::IdempotLayer) makes.
 ///
@@ -29,7 +30,7 @@ where
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+    type Future = ResponseFuture<S::Future, Out, S::Error>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -37,28 +38,29 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, body) = request.into_parts();
-        let middleware = self.middleware.clone();
+        let middleware = &self.middleware;
         parts
             .extensions
             .get_or_insert_with::<Idempot, _>(|| middleware.idempot().clone());
-        let mut call = middleware.call(
+        let mut call = middleware.begin(
             request_head(&parts),
             parts.extensions.get::<Attempt>().cloned(),
         );
-        if !call.is_protected() {
+        if call.passes_through() {
             let response = self.inner.call(Request::from_parts(parts, body.into()));
-            return Box::pin(async { Ok(response.await?.map(ResponseBody::new)) });
+            return ResponseFuture::passing(response);
         }
 
+        let middleware = middleware.clone();
         // The one that was polled ready goes with this request.
         let unready = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, unready);
-        Box::pin(async move {
-            let (tee, body) = Tee::new(&call, body, None);
+        ResponseFuture::protected(async move {
+            let (tee, body) = Tee::new(&call, body);
             tee.finish(&mut call).await;
             middleware.evaluate(&mut call, &parts);
             let answer = call.run(move |context| {
-                if let Some(attempt) = context.claimed() {
+                if let Some(attempt) = context.attempt() {
                     parts.extensions.insert(attempt.clone());
                 }
                 let response = inner.call(Request::from_parts(parts, body));
@@ -79,13 +81,11 @@ where
 
 /// The request as its client sent it.
 pub fn request_head(parts: &Parts) -> RequestHead {
-    let uri = &parts.uri;
-    #[cfg(feature = "axum")]
     let uri = parts
         .extensions
         .get::<axum::extract::OriginalUri>()
-        .map_or(uri, |original| &original.0);
-    RequestHead::new(parts.method.clone(), uri.clone(), parts.headers.clone())
+        .map_or(&parts.uri, |original| &original.0);
+    RequestHead::new(parts.method.clone(), uri.clone(), &parts.headers)
 }
 
 struct Served<B: Body, E>(Result<Response<ResponseBody<B>>, E>);
@@ -93,7 +93,7 @@ struct Served<B: Body, E>(Result<Response<ResponseBody<B>>, E>);
 impl<B: Body<Data = Bytes> + Unpin, E> Reply for Served<B, E> {
     type Body = B;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         let response = self.0.as_ref().ok()?;
         Some((response.status(), Cow::Borrowed(response.headers())))
     }

@@ -43,7 +43,7 @@ impl Visit {
             AUTHORIZATION,
             HeaderValue::from_static(text(TOKENS, caller)),
         );
-        let head = RequestHead::new(Method::POST, Uri::from_static("/orders"), headers);
+        let head = RequestHead::new(Method::POST, Uri::from_static("/orders"), &headers);
         let mut call = Call::new(route, head, None);
         call.with(idempot);
         call.set_body(text(BODIES, body).into());
@@ -53,7 +53,7 @@ impl Visit {
 
         let answer = call.run(|context| {
             let running = self.begin(None);
-            async move { Page::of(running.operate(context.attempt()).await) }
+            async move { Page::of(running.operate(context.attempt_argument()).await) }
         });
         match answer.await {
             Ok(Page(response)) if response.status().is_server_error() => Seen::Failure,
@@ -224,7 +224,7 @@ fn text_of(response: Response<Bytes>) -> String {
 impl Reply for Page {
     type Body = Full<Bytes>;
 
-    fn head(&mut self, _: bool) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
+    fn head(&self) -> Option<(StatusCode, Cow<'_, HeaderMap>)> {
         Some((self.0.status(), Cow::Borrowed(self.0.headers())))
     }
 

@@ -66,13 +66,14 @@ impl<'a> Document<'a> {
     }
 
     pub(super) fn put_canonical(mut self, filter: Filter<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let narrowed = select::mark(&mut self, filter)?;
+        let narrowed = !filter.is_empty() && select::mark(&mut self, filter)?;
         out.reserve(self.source.len());
         write::write(&self, narrowed, out);
         Ok(())
     }
 
     /// The canonical text of a scalar or a name.
+    #[inline]
     fn text(&self, node: usize) -> &[u8] {
         let Node {
             kind, start, end, ..
@@ -85,7 +86,17 @@ impl<'a> Document<'a> {
         &text[start as usize..end as usize]
     }
 
+    /// The source of a name and its scalar, if it can be copied as it stands.
+    #[inline]
+    fn canonical_member(&self, name: usize) -> Option<&[u8]> {
+        let (name, value) = (self.nodes[name], self.nodes[name + 1]);
+        let verbatim = name.kind == Kind::Verbatim && value.kind == Kind::Verbatim;
+        (verbatim && value.start == name.end + 1)
+            .then(|| &self.source[name.start as usize..value.end as usize])
+    }
+
     /// The first node after this one and all that it contains.
+    #[inline]
     fn after(&self, node: usize) -> usize {
         match self.nodes[node].kind {
             Kind::Array | Kind::Object => self.nodes[node].end as usize,

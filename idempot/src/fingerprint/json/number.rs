@@ -6,6 +6,7 @@ use std::iter::repeat_n;
 
 const PADDING: usize = 20;
 
+#[inline]
 fn split_digits(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
     (count > 0).then(|| text.split_at(count))
@@ -51,6 +52,7 @@ fn read_exponent(text: &[u8]) -> Option<(i64, &[u8])> {
     ))
 }
 
+#[cold]
 fn respell(negative: bool, whole: &[u8], fraction: &[u8], exponent: i64, out: &mut Vec<u8>) {
     let all = || whole.iter().chain(fraction).copied();
     let total = whole.len() + fraction.len();

@@ -42,6 +42,7 @@ impl Parser<'_> {
     fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.document.source.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -55,7 +56,7 @@ impl Parser<'_> {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), Stop> {
         match self.peek().ok_or(Stop::NotJson)? {
             b'"' => self.scalar(string::read),
@@ -73,7 +74,7 @@ impl Parser<'_> {
     }
 
     /// `read` says how much text the scalar takes, and respells it unless it is canonical.
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, read: impl Fn(&[u8], &mut Vec<u8>) -> Option<usize>) -> Result<(), Stop> {
         let Document {
             source,
@@ -109,21 +110,22 @@ impl Parser<'_> {
             end: 0,
         });
         self.at += 1;
-        let mut first = true;
-        while !self.eat(close) {
-            if !std::mem::take(&mut first) && !self.eat(b',') {
-                return Err(Stop::NotJson);
-            }
+        let mut more = !self.eat(close);
+        while more {
             if kind == Kind::Object {
                 self.name()?;
             }
             self.value(depth)?;
+            more = self.eat(b',');
+            if !more && !self.eat(close) {
+                return Err(Stop::NotJson);
+            }
         }
         self.document.nodes[index].end = self.document.nodes.len() as u32;
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self) -> Result<(), Stop> {
         if self.peek() != Some(b'"') {
             return Err(Stop::NotJson);

@@ -4,7 +4,7 @@
 use std::io::Write as _;
 
 /// How many bytes at the start of `text` stand for themselves.
-#[inline]
+#[inline(always)]
 fn plain_len(text: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
@@ -27,7 +27,7 @@ fn plain_len(text: &[u8]) -> usize {
 }
 
 /// The length of the string that `text` begins with. One with escapes is respelled into `out`.
-#[inline]
+#[inline(always)]
 pub(super) fn read(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     let plain = 1 + plain_len(&text[1..]);
     match text.get(plain)? {
@@ -36,6 +36,7 @@ pub(super) fn read(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     }
 }
 
+#[cold]
 fn respell(text: &[u8], plain: usize, out: &mut Vec<u8>) -> Option<usize> {
     let (mut run, mut rest) = text.split_at(plain);
     loop {

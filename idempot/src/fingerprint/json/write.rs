@@ -6,7 +6,9 @@ use super::{Document, EXCLUDED, HOLDS_INCLUDED, INCLUDED, Kind};
 
 /// A document that `include` has `narrowed` begins with `~`, so that it equals no whole document.
 pub(super) fn write(document: &Document<'_>, narrowed: bool, out: &mut Vec<u8>) {
-    out.extend(narrowed.then_some(b'~'));
+    if narrowed {
+        out.push(b'~');
+    }
     let mut writer = Writer {
         document,
         out,
@@ -32,7 +34,7 @@ impl Writer<'_> {
         marks & EXCLUDED == 0 && (!narrowed || marks & (INCLUDED | HOLDS_INCLUDED) != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, node: usize, narrowed: bool) {
         let narrowed = narrowed && self.document.nodes[node].marks & INCLUDED == 0;
         match self.document.nodes[node].kind {
@@ -51,8 +53,9 @@ impl Writer<'_> {
             if !self.shows(child.value, narrowed) {
                 continue;
             }
-            self.out
-                .extend((!std::mem::take(&mut first)).then_some(b','));
+            if !std::mem::take(&mut first) {
+                self.out.push(b',');
+            }
             if narrowed {
                 let _ = write!(self.out, "{position}:");
             }
@@ -86,9 +89,13 @@ impl Writer<'_> {
             if index > start {
                 self.out.push(b',');
             }
-            self.out.extend_from_slice(document.text(name));
-            self.out.push(b':');
-            self.value(name + 1, narrowed);
+            if let Some(member) = document.canonical_member(name) {
+                self.out.extend_from_slice(member);
+            } else {
+                self.out.extend_from_slice(document.text(name));
+                self.out.push(b':');
+                self.value(name + 1, narrowed);
+            }
         }
         self.out.push(b'}');
         self.names.truncate(start);
@@ -98,7 +105,8 @@ impl Writer<'_> {
 /// The four bytes after the opening quote, ordered as the whole name is.
 #[inline]
 fn prefix(quoted: &[u8]) -> u32 {
-    u32::from_be_bytes(std::array::from_fn(|index| {
-        quoted.get(index + 1).copied().unwrap_or(0)
-    }))
+    u32::from_be_bytes(match *quoted {
+        [_, a, b, c, d, ..] => [a, b, c, d],
+        _ => std::array::from_fn(|index| quoted.get(index + 1).copied().unwrap_or(0)),
+    })
 }

@@ -7,65 +7,17 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn, map_response};
 use axum::response::Response;
-use axum::routing::{any, post};
-use axum::{Extension, Json, Router};
+use axum::routing::post;
+use axum::{Extension, Router};
 use futures_util::{StreamExt, stream};
-use idempot_axum::idempot::store::memory::{Clock, MemoryStore};
-use idempot_axum::{Attempt, Idempot, IdempotLayer, idempotent};
-use idempot_test_support::{Spy, new_key};
+use idempot_axum::idempot::store::memory::MemoryStore;
+use idempot_axum::{Idempot, idempotent};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 use tower_http::decompression::RequestDecompressionLayer;
 use tower_http::timeout::TimeoutLayer;
 
-use crate::{Server, memory, once, serial};
-
-#[tokio::test]
-async fn a_request_that_meets_the_layer_and_the_attribute_is_claimed_once() {
-    #[idempotent]
-    async fn handler(attempt: Attempt) -> String {
-        format!("{} {}", attempt.key(), serial())
-    }
-    let store = Spy::new(MemoryStore::new());
-    let layer = IdempotLayer::new(Idempot::new(store.clone()));
-    let server = Server::start(
-        Router::new()
-            .route("/", any(handler))
-            .layer(layer.clone())
-            .layer(layer),
-    )
-    .await;
-    // The layers leave PUT to the attribute, and give it their handle.
-    for method in ["POST", "PUT"] {
-        let key = new_key();
-        assert!(
-            once(&server.post("/").method(method).key(&key), 200)
-                .await
-                .starts_with(&key)
-        );
-        assert_eq!(store.take_calls(), ["claim", "complete", "claim"]);
-    }
-}
-
-#[tokio::test]
-async fn the_layer_does_not_store_the_attributes_refusal() {
-    #[idempotent(key = event, scope = global)]
-    async fn handler(Json(event): Json<Option<u32>>) {}
-
-    let server = Server::start(
-        Router::new()
-            .route("/", post(handler))
-            .layer(IdempotLayer::new(memory().await)),
-    )
-    .await;
-    let call = server.post("/");
-    call.clone()
-        .json("null")
-        .send()
-        .await
-        .refused(400, "key-missing");
-    once(&call.json("1"), 200).await;
-}
+use crate::{Server, memory, once};
 
 #[tokio::test]
 async fn a_handler_that_an_outer_timeout_drops_goes_on_and_is_stored() {
@@ -188,64 +140,6 @@ async fn a_response_that_breaks_off_is_neither_replayed_nor_run_again() {
         assert!(call.try_send().await.is_err());
         call.send().await.refused(410, "not-replayable");
     }
-}
-
-#[tokio::test]
-async fn under_the_layer_the_attributes_rules_hold_or_are_refused() {
-    #[idempotent(keep = all, ttl = "forever", omit_headers = "x-secret")]
-    async fn kept() -> (StatusCode, [(&'static str, &'static str); 1]) {
-        (StatusCode::BAD_GATEWAY, [("x-secret", "1")])
-    }
-    #[idempotent(scope = user)]
-    async fn scoped(user: String) {}
-    #[idempotent(takeover = false)]
-    async fn at_most_once() {}
-    #[idempotent(unique_body)]
-    async fn unique() {}
-    #[idempotent(header = "x-request-id")]
-    async fn renamed() {}
-
-    let clock = Clock::manual();
-    let idempot = Idempot::new(MemoryStore::builder().clock(clock.clone()).build());
-    let app = Router::new()
-        .route("/kept", post(kept))
-        .route("/scoped", post(scoped))
-        .route("/at-most-once", post(at_most_once))
-        .route("/unique", post(unique))
-        .route("/renamed", post(renamed));
-    let server = Server::start(
-        app.layer(
-            IdempotLayer::builder(idempot)
-                .global_scope()
-                .build()
-                .unwrap(),
-        ),
-    )
-    .await;
-
-    let call = server.post("/kept");
-    let mut first = call.send().await.ran(502);
-    assert!(first.headers.remove("x-secret").is_some());
-    clock.advance(Duration::from_hours(25));
-    call.send().await.replays(&first);
-
-    for path in ["/scoped", "/at-most-once", "/unique"] {
-        server.post(path).send().await.refused(500, "misconfigured");
-    }
-
-    let id = new_key();
-    let first = server
-        .post("/renamed")
-        .header("x-request-id", &id)
-        .send()
-        .await
-        .ran(200);
-    server
-        .post("/renamed")
-        .header("x-request-id", &id)
-        .send()
-        .await
-        .replays(&first);
 }
 
 #[tokio::test]

@@ -2,7 +2,9 @@
 
 mod attributes;
 mod handlers;
+mod json;
 mod layers;
+mod nesting;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -90,7 +90,7 @@ impl BodyRecord {
             Seen::Parts(parts) => Box::pin(part::hand_to(call, parts)).await,
             Seen::Broken => {
                 let broken = StreamBody::new(stream::iter([Err::<Frame<Bytes>, ()>(())]));
-                let (tee, _) = Tee::new(call, broken, None);
+                let (tee, _) = Tee::new(call, broken);
                 tee.finish(call).await;
             }
             Seen::Nothing => tracing::error!(

@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use idempot::ErrorKind::{InFlight, NotReplayable, StoreUnavailable};
 use idempot::{ErrorKind, Idempot};
+use idempot_simulation::endpoint::Op;
 
 use crate::resilience::unique_request;
 use crate::rig::{Counter, DOWN, FULL, Fate, Scripted, drop_after, job, sleep, tasks, value_of};
@@ -175,6 +176,19 @@ async fn a_result_that_the_store_refuses_leaves_a_marker() {
     store.next("complete", [FULL]);
     assert_eq!(counter.run(job(&node, 1)).await, Ok(1));
     assert_eq!(counter.run(job(&node, 1)).await, Err(NotReplayable));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_whose_write_always_times_out_leaves_a_marker() {
+    let store = Scripted::new();
+    let node = strict(&store);
+    store.script(|op| match op {
+        Op::Complete(write) if write.payload.len() > 1000 => Fate::Hang,
+        _ => Fate::Answer,
+    });
+    assert_eq!(text(&node, 1, 2000).await, Ok(2000));
+    node.drain().await;
+    assert_eq!(text(&node, 1, 2000).await, Err(NotReplayable));
 }
 
 #[tokio::test(start_paused = true)]

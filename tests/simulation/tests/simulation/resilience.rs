@@ -175,7 +175,7 @@ pub fn unique_request_under(key: &str, node: &Idempot) -> Call {
     let (head, ()) = request.body(()).unwrap().into_parts();
     let mut call = Call::new(
         &route,
-        RequestHead::new(head.method, head.uri, head.headers),
+        RequestHead::new(head.method, head.uri, &head.headers),
         None,
     );
     call.with(node);
