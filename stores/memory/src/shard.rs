@@ -112,24 +112,27 @@ impl Shard {
         )
     }
 
-    /// Drops up to `limit` expired slots.
+    /// Takes out up to `limit` expired slots. Freeing them is slower, and needs no lock.
     pub(crate) fn sweep(&mut self, now: u64, limit: usize) -> Swept {
         let mut swept = Swept::default();
         if self.earliest > now {
+            // A look at the shard costs as much as at a few of its slots.
+            swept.visited = self.slots.len().min(8);
             return swept;
         }
         swept.visited = self.slots.len();
         self.earliest = NEVER;
-        self.slots.retain(|slot| {
-            let stays = slot.is_live(now) || swept.records == limit;
+        let mut room = limit;
+        let expired = self.slots.extract_if(|slot| {
+            let stays = slot.is_live(now) || room == 0;
             if stays {
                 self.earliest = self.earliest.min(slot.expires);
             } else {
-                swept.records += 1;
-                swept.bytes += slot.cost();
+                room -= 1;
             }
-            stays
+            !stays
         });
+        swept.slots.extend(expired);
         if self.slots.len() < self.slots.capacity() / 4 {
             self.slots.shrink_to(self.slots.len() * 2, |slot| slot.hash);
         }
@@ -140,6 +143,5 @@ impl Shard {
 #[derive(Default)]
 pub(crate) struct Swept {
     pub(crate) visited: usize,
-    pub(crate) records: usize,
-    pub(crate) bytes: usize,
+    pub(crate) slots: Vec<Slot>,
 }

@@ -6,15 +6,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use hashbrown::DefaultHashBuilder;
 use idempot_store::{Claim, Fence, Record, RecordId, Result, StoreError, Ttl, Write, packed};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::task::yield_now;
 
 use crate::Clock;
 use crate::shard::{Shard, Slot, Swept, expiry};
 
 /// So many that growing or sweeping one takes microseconds, with millions of records in all.
-const SHARDS: usize = 1024;
+const SHARDS: usize = 4096;
 
-/// The most records that a caller looks at before it refuses a write or lets other tasks run.
+/// The most records that a write looks at before it is refused.
 const SWEEP_EFFORT: usize = 8192;
+
+/// How many records and shards a purge looks at, and how many records it frees, before it lets
+/// other tasks run. Either takes some tens of microseconds.
+const VISITS_A_TURN: usize = 512;
+const FREES_A_TURN: usize = 32;
 
 /// How much a completion may add to its claim in a full store: enough for the marker that keeps
 /// the operation from running again.
@@ -171,7 +177,9 @@ impl Table {
         let swept = self.shards[shard % SHARDS]
             .lock()
             .sweep(self.clock.now(), limit);
-        self.used_bytes.fetch_sub(swept.bytes, Relaxed);
+        if let bytes @ 1.. = swept.slots.iter().map(Slot::cost).sum::<usize>() {
+            self.used_bytes.fetch_sub(bytes, Relaxed);
+        }
         swept
     }
 
@@ -179,16 +187,20 @@ impl Table {
         let (mut freed, mut visited) = (0, 0);
         let first = self.next_to_sweep.load(Relaxed) % SHARDS;
         for shard in first..first + SHARDS {
-            let swept = self.sweep(shard, limit - freed);
-            freed += swept.records;
+            let mut swept = self.sweep(shard, limit - freed);
+            freed += swept.slots.len();
+            while let Some(rest) = swept.slots.len().checked_sub(FREES_A_TURN) {
+                yield_now().await;
+                swept.slots.truncate(rest);
+            }
             if freed == limit {
                 self.next_to_sweep.store(shard, Relaxed);
                 break;
             }
-            visited += swept.visited;
-            if visited >= SWEEP_EFFORT {
+            visited += 1 + swept.visited;
+            if visited >= VISITS_A_TURN {
                 visited = 0;
-                tokio::task::yield_now().await;
+                yield_now().await;
             }
         }
         freed
