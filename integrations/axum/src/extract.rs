@@ -13,7 +13,7 @@ use idempot::integration::{Call, Tee};
 use idempot::{Attempt, Idempot};
 
 use crate::json::{Parser, is_json};
-use crate::respond::{Handler, Responded};
+use crate::respond::{Boxed, Handler, Responded};
 
 const MISSING_HANDLE: &str = "an #[idempotent] handler has no store; \
     add `.layer(Extension(idempot))` to its router, after the route, or write `with = state.idempot`";
@@ -141,12 +141,15 @@ impl Exchange {
             .map_or(rejection, |refusal| refusal.map(Body::from))
     }
 
-    async fn run(mut self: Box<Self>, handler: Handler) -> Response {
-        self.tee.finish(&mut self.call).await;
-        match self.call.run(handler).await {
-            Ok(Responded(response)) => response,
-            Err(ours) => ours.map(Body::from),
-        }
+    /// Boxed, since the crate that polls a future compiles it, and the app is rebuilt far more often.
+    fn run(mut self: Box<Self>, handler: Handler) -> Boxed<Response> {
+        Box::pin(async move {
+            self.tee.finish(&mut self.call).await;
+            match self.call.run(handler).await {
+                Ok(Responded(response)) => response,
+                Err(ours) => ours.map(Body::from),
+            }
+        })
     }
 }
 
@@ -191,7 +194,7 @@ impl<V> Extracting<V> {
         &mut self.1.call
     }
 
-    pub fn run(self, handler: Handler) -> impl Future<Output = Response> + Send + use<V> {
+    pub fn run(self, handler: Handler) -> Boxed<Response> {
         self.1.run(handler)
     }
 }

@@ -9,9 +9,10 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use idempot::integration::{Context, Reply, ResponseBody};
 
+pub type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
 /// Boxed, so that the engine is compiled once and not for each handler.
-pub type Handler =
-    Box<dyn FnOnce(Context) -> Pin<Box<dyn Future<Output = Responded> + Send>> + Send>;
+pub type Handler = Box<dyn FnOnce(Context) -> Boxed<Responded> + Send>;
 
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
