@@ -35,3 +35,12 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: .ci/features --exact
+
+  packages:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$PWD"
+      - run: .ci/package
