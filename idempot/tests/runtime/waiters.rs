@@ -200,7 +200,7 @@ fn keys_that_come_and_expire_leave_nothing_behind() {
     // It counts this thread's allocations, which are all of the runtime's.
     let heap = allocation_counter::measure(|| (1..=KEYS / ROUND).for_each(round));
     assert!(store.is_empty());
-    // The store's emptied shards keep a small table each, up to 150 KB in all. A gate left by one
-    // key in four would come to megabytes.
+    // A small table left in each of the store's shards would exceed this, and a gate left by one key
+    // in four would come to megabytes.
     assert!(heap.bytes_current < 200_000, "{heap:?}");
 }

@@ -133,7 +133,7 @@ impl Shard {
             !stays
         });
         swept.slots.extend(expired);
-        if self.slots.len() < self.slots.capacity() / 4 {
+        if self.slots.len() <= self.slots.capacity() / 4 {
             self.slots.shrink_to(self.slots.len() * 2, |slot| slot.hash);
         }
         swept
