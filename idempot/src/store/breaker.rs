@@ -20,6 +20,7 @@ const LATEST_PROBE: Duration = Duration::from_secs(30);
 enum Phase {
     Closed {
         failed: VecDeque<bool>,
+        failures: usize,
     },
     Open {
         since: Instant,
@@ -36,6 +37,7 @@ impl Phase {
     fn closed() -> Self {
         Self::Closed {
             failed: VecDeque::new(),
+            failures: 0,
         }
     }
 }
@@ -104,16 +106,16 @@ impl Breaker {
                 *phase = Phase::closed();
                 return &[BreakerState::Closed];
             }
-            Phase::Closed { failed } => {
+            Phase::Closed { failed, failures } => {
                 let window = self.settings.min_calls.saturating_mul(2);
-                if failed.len() == window {
-                    failed.pop_front();
+                if failed.len() == window && failed.pop_front() == Some(true) {
+                    *failures -= 1;
                 }
                 failed.push_back(outage);
-                let failures = failed.iter().filter(|&&failed| failed).count();
+                *failures += usize::from(outage);
                 self.calm
-                    .store(failures == 0 && failed.len() == window, Relaxed);
-                let rate = failures as f64 / failed.len() as f64;
+                    .store(*failures == 0 && failed.len() == window, Relaxed);
+                let rate = *failures as f64 / failed.len() as f64;
                 let failing =
                     failed.len() >= self.settings.min_calls && rate >= self.settings.failure_rate;
                 // A success may fill the window, and must not shut out a store that has recovered.
