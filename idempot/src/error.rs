@@ -66,6 +66,24 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 const SOON: Duration = Duration::from_secs(1);
 const PAST_DEADLINE: &str = "the operation was dropped at its invocation's deadline";
 
+impl ErrorKind {
+    /// What a request that is refused for it gets.
+    pub(crate) fn status(self) -> StatusCode {
+        match self {
+            Self::KeyMissing | Self::KeyInvalid | Self::BodyInvalid => StatusCode::BAD_REQUEST,
+            Self::InFlight | Self::DuplicateRequest => StatusCode::CONFLICT,
+            Self::NotReplayable | Self::NotResumable => StatusCode::GONE,
+            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::KeyReused | Self::CredentialsChanged => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::CommitRefused | Self::Undecodable | Self::LeaseLost | Self::Misconfigured => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+            Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}
+
 impl Error {
     /// An error of this kind, for testing the code that handles it.
     pub fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {

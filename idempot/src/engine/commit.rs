@@ -34,7 +34,6 @@ pub(super) struct Closing<'a> {
 impl Closing<'_> {
     /// Stores the ending, with or without the rows. After an error, its caller must not see it.
     pub(super) async fn keep(mut self, slot: Slot, ending: Ending) -> Result<()> {
-        self.status = ending.status.and(Some(StatusCode::SERVICE_UNAVAILABLE));
         let is_aborted = match ending.state {
             State::Failed => slot.is_aborted(self.policy.lease).await,
             _ => Ok(false),
@@ -51,6 +50,7 @@ impl Closing<'_> {
             Err(error) => error,
         };
         let error = self.report(error);
+        self.status = refusal_status(ending.status, &error);
         self.discard(slot).await;
         Err(error)
     }
@@ -76,11 +76,7 @@ impl Closing<'_> {
             }
             Err(error) => self.report(error),
         };
-        self.status = status.and(Some(match error.kind() {
-            ErrorKind::InFlight => StatusCode::CONFLICT,
-            ErrorKind::CommitRefused => StatusCode::INTERNAL_SERVER_ERROR,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
-        }));
+        self.status = refusal_status(status, &error);
         // Fenced, so it leaves a record whose commit has gone through after all.
         self.free_key().await;
         Err(error)
@@ -98,8 +94,9 @@ impl Closing<'_> {
         lease.hold(engine, claims, writing).await;
         if result.has_met_a_rival() {
             lease.report_lost(engine, claims);
-            fail(engine, claims, status.and(Some(StatusCode::CONFLICT))).await;
-            return Err(Error::in_flight());
+            let error = Error::in_flight();
+            fail(engine, claims, refusal_status(status, &error)).await;
+            return Err(error);
         }
         engine.emit_result(EventKind::ending_in(state), &claims.key, state, status);
         let is_stored = result.is_stored();
@@ -136,4 +133,9 @@ impl Closing<'_> {
         let claim = self.owner.as_ref().map(|(_, claims)| &claims.key);
         report(self.engine, claim, error)
     }
+}
+
+/// What a request's caller gets in place of its own response. A function has no status.
+fn refusal_status(own: Option<StatusCode>, error: &Error) -> Option<StatusCode> {
+    own.map(|_| error.kind().status())
 }

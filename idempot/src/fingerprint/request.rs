@@ -1,7 +1,7 @@
 //! The digest of an HTTP request.
 
 use bytes::Bytes;
-use http::{Method, Uri};
+use http::Method;
 
 use super::fields::Fields;
 use super::{ComparedHeaders, Filter, FormField, Hasher, LARGE, Serialized, json, multipart};
@@ -41,7 +41,8 @@ impl Content {
 /// What counts of a request's head.
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
-    pub(crate) uri: &'a Uri,
+    pub(crate) path: &'a str,
+    pub(crate) query: &'a [u8],
     pub(crate) content_type: Option<&'a [u8]>,
     pub(crate) headers: ComparedHeaders,
 }
@@ -54,10 +55,10 @@ pub(crate) fn request_digest(
 ) -> Result<[u8; 32]> {
     let mut out = Buffer::with_capacity(512);
     out.put_field(head.method.as_str().as_bytes());
-    out.put_field(head.uri.path().as_bytes());
-    match head.uri.query() {
-        Some(query) => Fields::urlencoded(query.as_bytes()).put_sorted(Filter::default(), &mut out),
-        None => out.put_len(0),
+    out.put_field(head.path.as_bytes());
+    match head.query {
+        [] => out.put_len(0),
+        query => Fields::urlencoded(query).put_sorted(Filter::default(), &mut out),
     }
     if !head.headers.0.is_empty() {
         out.push(HEADERS);

@@ -18,23 +18,30 @@ use crate::rt::yielding_once;
 
 /// The one future of a request.
 fn drive<R: Reply, F: Future<Output = R>>(
-    mut call: Call,
+    call: Call,
     handler: impl FnOnce(Context) -> F,
     launch: Launch<R::Body>,
 ) -> impl Future<Output = Answer<R>> {
-    // It stays here until it is called, since each future that it moved through would keep room for it.
-    let mut handler = Some(handler);
+    // They stay here, since each future that they moved through would keep room for them.
+    let (mut request, mut handler) = (Some(call), Some(handler));
     async move {
         let steps = pin!(async {
-            if is_costly(&call) {
-                Box::pin(digest_elsewhere(&mut call)).await;
-            }
-            let mut run = Run::plan(&mut call)?;
-            run.claim(&call).await?;
-            let handler = |context| handler.take().expect("it is called once")(context);
-            let mut reply = run.handle(&call, handler).await?;
-            run.settle(&call, &mut reply, Some(launch)).await?;
-            Ok(reply)
+            let call = request.as_mut().expect("it is there until the end");
+            let answer = async {
+                if is_costly(call) {
+                    Box::pin(digest_elsewhere(call)).await;
+                }
+                let mut run = Run::plan(call)?;
+                run.claim(call).await?;
+                let handler = |context| handler.take().expect("it is called once")(context);
+                let mut reply = run.handle(call, handler).await?;
+                run.settle(call, &mut reply, Some(launch)).await?;
+                Ok(reply)
+            };
+            let answer = answer.await;
+            // Before the yield, so that the next request gets their memory while it is in the cache.
+            (request, handler) = (None, None);
+            answer
         });
         yielding_once(steps).await
     }

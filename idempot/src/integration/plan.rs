@@ -102,7 +102,7 @@ fn job(call: &Call, app: &Shared, content: &Content, key: &[impl AsRef<[u8]>]) -
         Some(_) => None,
         None => caller_digest(head, &app.http, salt),
     };
-    let digest = digest(call, app, content)?;
+    let digest = digest(call.route(), head, app, content)?;
     let has_body_record = rules.options.unique_body() && rules.route.compared != Compared::Nothing;
     let body_id = has_body_record.then(|| {
         let caller = caller(&[]);
@@ -116,7 +116,7 @@ fn job(call: &Call, app: &Shared, content: &Content, key: &[impl AsRef<[u8]>]) -
     let description = Description {
         id: record_id(kind, namespace.as_deref(), scope, key),
         fingerprint: fingerprint::join(&digest, flat(&caller(key))),
-        operation: &[head.method.as_str(), " ", head.uri.path()],
+        operation: &[head.method.as_str(), " ", head.path()],
         input: &[],
         body_id,
         tags: Tags::new(namespace.as_deref(), scope),

@@ -244,7 +244,7 @@ impl<'a> Rules<'a> {
 /// The app's namespace, the method and the path. Routers take several spellings of a path for one,
 /// and each must not get a run of its own. Where they do not, the fingerprint tells them apart.
 fn route_namespace(app: Option<&str>, head: &RequestHead) -> String {
-    let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
+    let path = percent_encoding::percent_decode_str(head.path()).decode_utf8_lossy();
     let segments: Vec<_> = path
         .split('/')
         .filter(|segment| !segment.is_empty())

@@ -17,7 +17,7 @@ use crate::protocol::event_stream::last_event_id;
 use crate::protocol::stored_headers;
 use crate::runner::attempt::Enclosing;
 use crate::runner::notes::Notes;
-use crate::{Attempt, Error, Result};
+use crate::{Attempt, Error, ErrorKind, Result};
 
 /// The state of a request that has not been refused out of hand.
 pub(super) struct Run {
@@ -128,10 +128,10 @@ impl Run {
             };
             Some(own_ending(meta, own.insert(response)))
         };
-        let status = match stop {
-            Stop::TimedOut | Stop::Deadline => StatusCode::GATEWAY_TIMEOUT,
+        let status = match &stop {
+            Stop::TimedOut | Stop::Deadline => ErrorKind::TimedOut.status(),
             Stop::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Stop::NotBegun(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Stop::NotBegun(error) => error.kind().status(),
         };
         let error = self.execution.stop(stop, Some(status), ending).await;
         own.unwrap_or_else(|| call.refuse(&error, record))

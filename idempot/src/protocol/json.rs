@@ -60,7 +60,7 @@ impl<'de> Deserialize<'de> for Problem {
 
         let code = text("code").ok_or_else(|| lacks("code"))?;
         let mut kinds = REFUSALS.iter().chain([&ErrorKind::Misconfigured]);
-        let kind = (kinds.find(|&&kind| describe(kind).1 == code))
+        let kind = (kinds.find(|&&kind| describe(kind).0 == code))
             .ok_or_else(|| D::Error::custom("the `code` is not that of a known refusal"))?;
         let retryable = members.get("retryable").and_then(Value::as_bool);
         let retryable = retryable.ok_or_else(|| lacks("retryable"))?;

@@ -54,7 +54,8 @@ pub struct Refusals;
 impl IntoResponses for Refusals {
     fn responses() -> BTreeMap<String, RefOr<Response>> {
         let mut reasons = BTreeMap::<_, Vec<_>>::new();
-        for (status, code, title, _) in REFUSALS.iter().copied().map(describe) {
+        for &kind in REFUSALS {
+            let (status, (code, title, _)) = (kind.status().as_u16(), describe(kind));
             reasons
                 .entry(status.to_string())
                 .or_default()

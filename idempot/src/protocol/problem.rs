@@ -38,16 +38,16 @@ pub(crate) struct Refused<'a> {
 
 /// One table for the match and the list, so that a new refusal cannot be missing from either.
 macro_rules! refusals {
-    ($($kind:ident: $status:literal, $code:literal, $title:literal, $section:literal;)*) => {
+    ($($kind:ident: $code:literal, $title:literal, $section:literal;)*) => {
         /// The kinds that a sound server can answer with.
         pub(super) const REFUSALS: &[ErrorKind] = &[$(ErrorKind::$kind),*];
 
-        /// The status, the code, the title and the draft's section.
-        pub(super) fn describe(kind: ErrorKind) -> (u16, &'static str, &'static str, &'static str) {
+        /// The code, the title and the draft's section.
+        pub(super) fn describe(kind: ErrorKind) -> (&'static str, &'static str, &'static str) {
             match kind {
-                $(ErrorKind::$kind => ($status, $code, $title, $section),)*
+                $(ErrorKind::$kind => ($code, $title, $section),)*
                 ErrorKind::Undecodable | ErrorKind::LeaseLost | ErrorKind::Misconfigured => {
-                    (500, "misconfigured", "The server is misconfigured", "2.7")
+                    ("misconfigured", "The server is misconfigured", "2.7")
                 }
             }
         }
@@ -55,23 +55,23 @@ macro_rules! refusals {
 }
 
 refusals! {
-    KeyMissing: 400, "key-missing", "The idempotency key is missing", "2.7";
-    KeyInvalid: 400, "key-invalid", "The idempotency key is invalid", "2.1";
-    BodyInvalid: 400, "body-invalid", "The body cannot be compared", "2.4";
-    InFlight: 409, "in-flight", "The first request is still running", "2.6";
-    DuplicateRequest: 409, "duplicate-request", "The request has been made before", "2.4";
-    NotReplayable: 410, "not-replayable", "The response cannot be replayed", "2.6";
-    NotResumable: 410, "not-resumable", "The stream cannot be resumed", "2.6";
-    BodyTooLarge: 413, "body-too-large", "The body is too large", "2.4";
-    KeyReused: 422, "key-reused", "The idempotency key is already used", "2.2";
-    CredentialsChanged: 422, "credentials-changed", "The credentials have changed", "2.2";
-    CommitRefused: 500, "commit-refused", "The request could not be committed", "2.7";
-    StoreUnavailable: 503, "store-unavailable", "Idempotency cannot be ensured now", "2.7";
-    TimedOut: 504, "timed-out", "The request has timed out", "2.7";
+    KeyMissing: "key-missing", "The idempotency key is missing", "2.7";
+    KeyInvalid: "key-invalid", "The idempotency key is invalid", "2.1";
+    BodyInvalid: "body-invalid", "The body cannot be compared", "2.4";
+    InFlight: "in-flight", "The first request is still running", "2.6";
+    DuplicateRequest: "duplicate-request", "The request has been made before", "2.4";
+    NotReplayable: "not-replayable", "The response cannot be replayed", "2.6";
+    NotResumable: "not-resumable", "The stream cannot be resumed", "2.6";
+    BodyTooLarge: "body-too-large", "The body is too large", "2.4";
+    KeyReused: "key-reused", "The idempotency key is already used", "2.2";
+    CredentialsChanged: "credentials-changed", "The credentials have changed", "2.2";
+    CommitRefused: "commit-refused", "The request could not be committed", "2.7";
+    StoreUnavailable: "store-unavailable", "Idempotency cannot be ensured now", "2.7";
+    TimedOut: "timed-out", "The request has timed out", "2.7";
 }
 
 pub(crate) fn refusal_code(kind: ErrorKind) -> &'static str {
-    describe(kind).1
+    describe(kind).0
 }
 
 /// Says what to do. It quotes an error only of the kinds whose messages are all our own.
@@ -140,15 +140,16 @@ fn detail(error: &Error, header: Option<&HeaderName>) -> String {
 impl Problem {
     /// Also logs it, so that an `instance` quoted by a client leads to the record and the cause.
     pub(crate) fn new(error: &Error, refused: Refused<'_>, docs_url: Option<&str>) -> Self {
-        let (status, code, title, section) = describe(error.kind());
+        let status = error.kind().status();
+        let (code, title, section) = describe(error.kind());
         let instance = uuid::Builder::from_random_bytes(*Token::random().as_bytes())
             .into_uuid()
             .urn()
             .to_string();
         let record = refused.record.map(tracing::field::display);
         // As `Debug`, which escapes what a client put in the path.
-        let operation = format!("{} {}", refused.request.method, refused.request.uri.path());
-        if status != 500 {
+        let operation = format!("{} {}", refused.request.method, refused.request.path());
+        if status != StatusCode::INTERNAL_SERVER_ERROR {
             // Why a payload fails to serialize is kept from the client, and told nowhere else.
             let cause = std::error::Error::source(error)
                 .filter(|_| error.kind() == ErrorKind::BodyInvalid)
@@ -173,7 +174,7 @@ impl Problem {
             ),
             title: title.into(),
             detail: detail(error, refused.header),
-            status: StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            status,
             instance,
             retry_after: error
                 .retry_after()
@@ -210,7 +211,7 @@ impl Problem {
 
     /// The name for programs to match on, such as `"key-reused"`.
     pub fn code(&self) -> &'static str {
-        describe(self.kind).1
+        describe(self.kind).0
     }
 
     /// A `urn:uuid:` for this one refusal, which is logged beside the record's id.

@@ -9,9 +9,10 @@ use crate::spare::Buffer;
 #[derive(Clone)]
 pub struct RequestHead {
     pub(crate) method: Method,
-    pub(crate) uri: Uri,
-    /// Each line's name and value, framed. One buffer is far cheaper to make than a `HeaderMap`.
-    lines: Buffer<u8>,
+    /// The path, the query, and each line's name and value, framed. One buffer is far cheaper to make
+    /// than a `HeaderMap`, and unlike a `Uri` it does not keep the server's read buffer alive.
+    framed: Buffer<u8>,
+    first_line: usize,
 }
 
 impl RequestHead {
@@ -22,17 +23,33 @@ impl RequestHead {
         uri: Uri,
         headers: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
     ) -> Self {
-        let mut lines = Buffer::with_capacity(512);
+        let mut framed = Buffer::with_capacity(512);
+        framed.put_field(uri.path().as_bytes());
+        framed.put_field(uri.query().unwrap_or_default().as_bytes());
+        let first_line = framed.len();
         for (name, value) in headers {
-            lines.put_field(name.as_ref());
-            lines.put_field(value.as_ref());
+            framed.put_field(name.as_ref());
+            framed.put_field(value.as_ref());
         }
-        Self { method, uri, lines }
+        Self {
+            method,
+            framed,
+            first_line,
+        }
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        str::from_utf8(split_field(&self.framed).0).expect("it was copied from a `str`")
+    }
+
+    /// Empty if there is none.
+    pub(crate) fn query(&self) -> &[u8] {
+        split_field(split_field(&self.framed).1).0
     }
 
     /// The values of the lines with this name, in their order.
     pub(crate) fn headers(&self, name: &HeaderName) -> impl Iterator<Item = &[u8]> {
-        let (wanted, mut rest) = (name.as_str().as_bytes(), &self.lines[..]);
+        let (wanted, mut rest) = (name.as_str().as_bytes(), &self.framed[self.first_line..]);
         std::iter::from_fn(move || {
             while !rest.is_empty() {
                 let (name, value);
@@ -56,7 +73,7 @@ impl fmt::Debug for RequestHead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RequestHead")
             .field("method", &self.method)
-            .field("path", &self.uri.path())
+            .field("path", &self.path())
             .finish_non_exhaustive()
     }
 }
