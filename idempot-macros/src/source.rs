@@ -20,7 +20,7 @@ fn call_site() -> Option<(PathBuf, proc_macro::Span)> {
 pub(crate) fn is_below(name: &str) -> bool {
     let text_before = || {
         let (file, span) = call_site()?;
-        let text = fs::read_to_string(file).ok()?;
+        let text = (fs::read_to_string(file).ok()).filter(|text| text.contains(name))?;
         let mut lines = Vec::from_iter(text.lines().take(span.line()).map(str::to_owned));
         let own = lines.last_mut()?;
         *own = own.chars().take(span.column().saturating_sub(1)).collect();

@@ -60,7 +60,7 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
         quote! {
             let #name = match #extraction.await {
                 ::core::result::Result::Ok(#value) => #value,
-                ::core::result::Result::Err(#value) => return #private::Outgoing::new(#reject(#value)),
+                ::core::result::Result::Err(#value) => return #private::outgoing(#reject(#value)),
             };
         }
     });
@@ -113,7 +113,7 @@ pub(super) fn expand(handler: &Handler<'_>) -> Result<TokenStream> {
             let (#via, mut #incoming) = #incoming.begin(#route, #from_extension);
             #(#extractions)*
             #evaluate
-            #private::Outgoing::new(#incoming.run(#run).await)
+            #private::outgoing(#incoming.run(#run).await)
         }
 
         #sibling

@@ -1,11 +1,14 @@
 //! To aide, a protected handler looks as it was written.
+#![allow(missing_docs, reason = "reached only by generated code")]
+
+use std::marker::PhantomData;
 
 use aide::generate::GenContext;
 use aide::openapi::{Operation, Response};
 use aide::{OperationInput, OperationOutput};
+use axum::response::IntoResponse;
 
 use crate::extract::Incoming;
-use crate::respond::Outgoing;
 
 type Responses = Vec<(Option<u16>, Response)>;
 
@@ -16,6 +19,20 @@ impl<V, A: OperationInput> OperationInput for Incoming<V, A> {
 
     fn inferred_early_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
         A::inferred_early_responses(context, operation)
+    }
+}
+
+/// What the attribute's wrapper returns. `R` only names what the handler does.
+#[derive(Debug)]
+pub struct Outgoing<R>(axum::response::Response, PhantomData<fn() -> R>);
+
+pub fn outgoing<R>(response: axum::response::Response) -> Outgoing<R> {
+    Outgoing(response, PhantomData)
+}
+
+impl<R> IntoResponse for Outgoing<R> {
+    fn into_response(self) -> axum::response::Response {
+        self.0
     }
 }
 

@@ -23,6 +23,8 @@
 #[cfg(feature = "aide")]
 mod aide;
 mod extract;
+#[cfg(not(feature = "aide"))]
+mod outgoing;
 mod respond;
 
 pub use idempot::http::Keep;
@@ -41,6 +43,10 @@ pub mod __private {
     pub use axum::response::{IntoResponse, Response};
     pub use idempot::__private::{Commit, Isolation, Keep, LazyRoute};
 
+    #[cfg(feature = "aide")]
+    pub use crate::aide::{Outgoing, outgoing};
     pub use crate::extract::{Argument, Incoming, LastArgument, argument, last_argument};
-    pub use crate::respond::{Handler, Outgoing, Returnable, respond};
+    #[cfg(not(feature = "aide"))]
+    pub use crate::outgoing::{Outgoing, outgoing};
+    pub use crate::respond::{Handler, Returnable, respond};
 }

@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
@@ -81,22 +80,6 @@ impl<T: IntoResponse> Returnable for T {
 
 pub fn respond(output: impl Returnable) -> Responded {
     Responded(output.response())
-}
-
-/// What the attribute's wrapper returns. `R` only names what the handler does.
-#[derive(Debug)]
-pub struct Outgoing<R>(Response, PhantomData<fn() -> R>);
-
-impl<R> Outgoing<R> {
-    pub fn new(response: Response) -> Self {
-        Self(response, PhantomData)
-    }
-}
-
-impl<R> IntoResponse for Outgoing<R> {
-    fn into_response(self) -> Response {
-        self.0
-    }
 }
 
 #[derive(Debug)]
