@@ -1,25 +1,32 @@
 use idempot::store::memcached::async_memcached::{AsciiProtocol, Client};
+use idempot_test_support::server_url;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use url::Url;
 
 use super::{Raw, text};
-use crate::site::server_url;
 
 /// A line is a key, and its value in hexadecimal.
 pub struct Memcached(Url);
 
 impl Memcached {
     async fn client(&self) -> Client {
-        Client::new(format!("tcp://{}", self.0.authority())).await.unwrap()
+        Client::new(format!("tcp://{}", self.0.authority()))
+            .await
+            .unwrap()
     }
 
     async fn keys(&self) -> Vec<String> {
         let mut stream = TcpStream::connect(self.0.authority()).await.unwrap();
-        stream.write_all(b"lru_crawler metadump hash\r\n").await.unwrap();
+        stream
+            .write_all(b"lru_crawler metadump hash\r\n")
+            .await
+            .unwrap();
         let (mut lines, mut keys) = (BufReader::new(stream).lines(), Vec::new());
         while let Some((field, _)) = lines.next_line().await.unwrap().unwrap().split_once(' ') {
-            let (_, key) = url::form_urlencoded::parse(field.as_bytes()).next().unwrap();
+            let (_, key) = url::form_urlencoded::parse(field.as_bytes())
+                .next()
+                .unwrap();
             keys.push(key.into_owned());
         }
         keys

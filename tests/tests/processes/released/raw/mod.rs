@@ -1,22 +1,30 @@
 //! Moves a store's content to and from a file, with the driver alone.
 
-macro_rules! stores {
-    ($($feature:literal $module:ident,)*) => {$(
-        #[cfg(feature = $feature)]
-        mod $module;
-        #[cfg(feature = $feature)]
-        pub use self::$module::*;
-    )*};
-}
+#[cfg(feature = "memcached")]
+mod memcached;
+#[cfg(feature = "hosted")]
+mod mongodb;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "hosted")]
+mod rest;
+#[cfg(feature = "sql")]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
-stores! {
-    "memcached" memcached,
-    "hosted" mongodb,
-    "redis" redis,
-    "hosted" rest,
-    "sql" sql,
-    "sqlite" sqlite,
-}
+#[cfg(feature = "memcached")]
+pub use self::memcached::*;
+#[cfg(feature = "hosted")]
+pub use self::mongodb::*;
+#[cfg(feature = "redis")]
+pub use self::redis::*;
+#[cfg(feature = "hosted")]
+pub use self::rest::*;
+#[cfg(feature = "sql")]
+pub use self::sql::*;
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::*;
 
 pub trait Raw {
     const FILE: &str;

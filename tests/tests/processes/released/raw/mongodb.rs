@@ -1,10 +1,10 @@
 use futures_util::TryStreamExt;
 use idempot::store::mongodb::mongodb::bson::{Document, doc};
 use idempot::store::mongodb::mongodb::{Client, Database};
+use idempot_test_support::server_url;
 use url::Url;
 
 use super::{Raw, text};
-use crate::site::server_url;
 
 const COLLECTION: &str = "idempot_records";
 
@@ -31,7 +31,8 @@ impl Raw for MongoDb {
     }
 
     async fn load(&self, mut file: &[u8]) {
-        let index = doc! { "key": { "expires_at": 1 }, "name": "expires_at_1", "expireAfterSeconds": 0 };
+        let index =
+            doc! { "key": { "expires_at": 1 }, "name": "expires_at_1", "expireAfterSeconds": 0 };
         let create = doc! { "createIndexes": COLLECTION, "indexes": [index] };
         self.database.run_command(create).await.unwrap();
         let mut documents = Vec::new();
@@ -44,7 +45,11 @@ impl Raw for MongoDb {
 
     async fn dump(&self) -> Vec<u8> {
         let collection = self.database.collection::<Document>(COLLECTION);
-        let mut documents = collection.find(doc! {}).sort(doc! { "_id": 1 }).await.unwrap();
+        let mut documents = collection
+            .find(doc! {})
+            .sort(doc! { "_id": 1 })
+            .await
+            .unwrap();
         let mut file = Vec::new();
         while let Some(document) = documents.try_next().await.unwrap() {
             document.to_writer(&mut file).unwrap();

@@ -1,7 +1,7 @@
 use idempot::store::redis::redis::{Client, Connection, cmd};
+use idempot_test_support::server_url;
 
 use super::{Raw, text};
-use crate::site::server_url;
 
 /// A line is a key, and its value in hexadecimal.
 pub struct Redis(String);

@@ -4,11 +4,11 @@ use std::fs;
 
 use idempot::store::d1::D1Store;
 use idempot::store::d1::reqwest::{Certificate, Client};
+use idempot_test_support::server_url;
 use serde_json::{Value, json};
 use url::{Position, Url};
 
 use super::{Raw, text};
-use crate::site::server_url;
 
 fn option(url: &Url, name: &str) -> Option<String> {
     let mut options = url.query_pairs();
@@ -104,7 +104,9 @@ impl Raw for D1 {
     }
 
     async fn load(&self, file: &[u8]) {
-        let script = str::from_utf8(file).unwrap().replace("idempot_records", &self.table);
+        let script = str::from_utf8(file)
+            .unwrap()
+            .replace("idempot_records", &self.table);
         self.run(script.trim_end().split_terminator(';')).await;
     }
 

@@ -5,9 +5,9 @@ use idempot::store::postgres::PostgresStore;
 use idempot::store::postgres::sqlx::{
     AssertSqlSafe, Connection, Executor, MySqlConnection, PgConnection, query_scalar,
 };
+use idempot_test_support::server_url;
 
 use super::{Raw, text};
-use crate::site::server_url;
 
 macro_rules! sql_store {
     ($name:ident, $store:ty, $connection:ty, $file:literal, $enter:literal, $inserts:literal) => {
@@ -19,7 +19,10 @@ macro_rules! sql_store {
         impl $name {
             async fn enter(&self) -> $connection {
                 let mut db = <$connection>::connect(&self.url).await.unwrap();
-                let enter = format!("CREATE SCHEMA IF NOT EXISTS {0}; {1} {0}", self.schema, $enter);
+                let enter = format!(
+                    "CREATE SCHEMA IF NOT EXISTS {0}; {1} {0}",
+                    self.schema, $enter
+                );
                 db.execute(AssertSqlSafe(enter)).await.unwrap();
                 db
             }

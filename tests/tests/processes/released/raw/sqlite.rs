@@ -22,7 +22,9 @@ impl Sqlite {
     }
 
     pub fn rows(&self) -> Vec<SqliteRow> {
-        self.select("SELECT hex(id), state, hex(fingerprint), payload FROM idempot_records ORDER BY id")
+        self.select(
+            "SELECT hex(id), state, hex(fingerprint), payload FROM idempot_records ORDER BY id",
+        )
     }
 }
 
@@ -39,7 +41,9 @@ impl Raw for Sqlite {
     }
 
     async fn load(&self, file: &[u8]) {
-        self.connection().execute_batch(str::from_utf8(file).unwrap()).unwrap();
+        self.connection()
+            .execute_batch(str::from_utf8(file).unwrap())
+            .unwrap();
     }
 
     async fn dump(&self) -> Vec<u8> {
