@@ -31,8 +31,9 @@ if [[ ${POSTGRES_COMMIT_MICROS:-} ]]; then
 fi
 
 port=$(free_port)
-# A debug build is slow at SCRAM logins, and the tests make hundreds.
-"${as_owner[@]}" initdb --no-sync --locale=C --encoding=UTF8 --auth=password \
+# The tests log in thousands of times. SCRAM would be slow on both sides, and `md5` keeps the server
+# from storing the password that way.
+"${as_owner[@]}" initdb --no-sync --locale=C --encoding=UTF8 --auth-host=password --auth-local=md5 \
   --username=idempot --pwfile=password data >>log
 daemon "${as_owner[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k "" -N 500 "${durability[@]}" \
   --shared_preload_libraries=pg_stat_statements \

@@ -159,12 +159,12 @@ shared_store!(sqlite, |folder| format!(
 shared_store!(
     #[ignore = "needs a server: use tests/run"]
     redis,
-    |_| crate::support::server_url("REDIS")
+    |_| idempot_test_support::server_url("REDIS")
 );
 
 #[cfg(feature = "postgres")]
 shared_store!(
     #[ignore = "needs a server: use tests/run"]
     postgres,
-    |_| crate::support::server_url("POSTGRES")
+    |_| idempot_test_support::server_url("POSTGRES")
 );

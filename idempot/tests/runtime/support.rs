@@ -94,12 +94,6 @@ pub fn refusal<T: Debug, E: Debug>(result: Result<T, RunError<E>>) -> Error {
     result.unwrap_err().into_operation_error().unwrap_err()
 }
 
-#[cfg(any(feature = "redis", feature = "postgres", feature = "mysql"))]
-pub fn server_url(server: &str) -> String {
-    let variable = format!("IDEMPOT_TEST_{server}_URL");
-    std::env::var(&variable).unwrap_or_else(|_| panic!("{variable} is not set"))
-}
-
 const ROLE: &str = "IDEMPOT_TEST_CHILD";
 
 /// What the parent has passed, if this process is a [`Child`].

@@ -147,15 +147,16 @@ impl Probe {
         let id = format!("{:032x}", fastrand::u128(..));
         let status = seen.number("status").map_or(201, |status| status as u16);
         let mut answer = Answer::json(status, format!(r#"{{"id":"{id}"}}"#));
-        let random = |len| std::iter::repeat_with(|| fastrand::u8(..)).take(len);
+        let random = |len| {
+            let mut bytes = vec![0; len];
+            fastrand::fill(&mut bytes);
+            bytes
+        };
         let bytes = match seen.number("size") {
-            Some(size) => Some(random(size as usize).collect()),
-            None if seen.is_on("binary") => Some(
-                [0xff, 0xfe, 0, 0x80]
-                    .into_iter()
-                    .chain(random(28))
-                    .collect(),
-            ),
+            Some(size) => Some(random(size as usize).into()),
+            None if seen.is_on("binary") => {
+                Some([vec![0xff, 0xfe, 0, 0x80], random(28)].concat().into())
+            }
             None if seen.is_on("echo") => Some(seen.body.clone()),
             None if seen.is_on("empty") || matches!(status, 204 | 304) => Some(Bytes::new()),
             None => None,

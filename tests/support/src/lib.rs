@@ -22,11 +22,15 @@ pub fn new_key() -> String {
     format!("key-{:032x}", fastrand::u128(..))
 }
 
-/// The URL of a table or a prefix that no other test has, on one of the servers of `tests/run`.
-pub fn private_url(server: &str) -> String {
+/// The URL of one of the servers of `tests/run`.
+pub fn server_url(server: &str) -> String {
     let variable = format!("IDEMPOT_TEST_{}_URL", server.to_uppercase());
-    let url =
-        std::env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"));
+    std::env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"))
+}
+
+/// The URL of a table or a prefix there that no other test has.
+pub fn private_url(server: &str) -> String {
+    let url = server_url(server);
     let option = match server {
         "postgres" | "pgbouncer" | "mariadb" | "mysql" | "mongodb" | "d1_proxy" => "table",
         _ => "prefix",

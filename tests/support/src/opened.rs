@@ -59,7 +59,8 @@ impl Opened {
         let Some(frame) = self.body.frame().await else {
             return Ok(false);
         };
-        self.read.extend(frame?.into_data().unwrap_or_default());
+        self.read
+            .extend_from_slice(&frame?.into_data().unwrap_or_default());
         Ok(true)
     }
 

@@ -51,13 +51,13 @@ mod mongodb {
     use std::sync::{Arc, Mutex};
 
     use idempot::store::{Claim, Fence, Owner, RecordId, State, Store, Token, Ttl, Write};
-    use idempot_test_support::new_key;
+    use idempot_test_support::{new_key, server_url};
     use idempot_tests::rig::App;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::{TcpListener, TcpStream};
     use url::Url;
 
-    use crate::site::{PROGRAM, server_url};
+    use crate::site::PROGRAM;
 
     /// A relay that hangs up in place of one reply, so that the driver sends the command again.
     #[derive(Default)]

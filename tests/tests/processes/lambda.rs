@@ -185,6 +185,7 @@ async fn requests_purge_in_passing() {
 async fn events_that_come_twice_leave_one_row_each(site: &Site) {
     use std::cell::{Cell, RefCell};
     use std::collections::{HashMap, VecDeque};
+    use std::time::Instant;
 
     use idempot_tests::apps::ledger::Database;
 
@@ -198,14 +199,20 @@ async fn events_that_come_twice_leave_one_row_each(site: &Site) {
 
     let consume = async |seed| {
         let (mut function, mut random) = (Function::new(&app), fastrand::Rng::with_seed(seed));
+        let mut last_run = Duration::from_millis(15);
         while let Some(key) = { || queue.borrow_mut().pop_front() }() {
-            // A deadline that falls anywhere in the claim, the handler or the commit.
+            // A deadline that falls anywhere in the claim, the handler or the commit, however busy
+            // the machine is.
             let time = match random.u8(..20) {
-                0 => Duration::from_micros(random.u64(1000..15_000)),
+                0 => last_run.mul_f64(random.f64()),
                 _ => AMPLE,
             };
+            let start = Instant::now();
             match post(&mut function, "/ledger?sleep_ms=5", key, time).await {
                 Some(reply) if reply.status == 201 => {
+                    if !reply.is_replay() {
+                        last_run = start.elapsed();
+                    }
                     let mut bodies = bodies.borrow_mut();
                     assert_eq!(*bodies.entry(key).or_insert(reply.body.clone()), reply.body);
                     if random.u8(..200) == 0 {

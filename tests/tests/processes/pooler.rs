@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use idempot_test_support::new_key;
+use idempot_test_support::{new_key, server_url};
 use idempot_tests::exactly_once::{self, Row};
 use idempot_tests::rig::{App, Pooler};
 
-use crate::site::{PROGRAM, assert_replays, server_url};
+use crate::site::{PROGRAM, assert_replays};
 
 const LEASE: Duration = Duration::from_secs(2);
 

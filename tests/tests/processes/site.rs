@@ -1,11 +1,10 @@
 //! One store, and the probe servers on it.
 
-use std::env;
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use idempot_test_support::{Reply, private_url};
+use idempot_test_support::{Reply, private_url, server_url};
 use idempot_tests::rig::{App, Node};
 use tempfile::TempDir;
 
@@ -28,7 +27,9 @@ const STORES: [&str; 14] = [
     "pgbouncer",
 ];
 
-/// One test at a time has a store: on an emulator, a race would hold up another test's renewals.
+const EMULATED: [&str; 3] = ["dynamodb", "upstash", "d1"];
+
+/// One test at a time has an emulator, on which a race would hold up another test's renewals.
 /// The lock is a file's, since each test may be a process of its own.
 async fn take_turn(store: &str) -> File {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{store}.turn"));
@@ -37,16 +38,11 @@ async fn take_turn(store: &str) -> File {
     locked.await.unwrap().unwrap()
 }
 
-pub fn server_url(name: &str) -> String {
-    let variable = format!("IDEMPOT_TEST_{}_URL", name.to_uppercase());
-    env::var(&variable).unwrap_or_else(|_| panic!("set {variable}, or use tests/run"))
-}
-
 pub struct Site {
     pub url: String,
     nth: usize,
     _folder: TempDir,
-    _turn: File,
+    _turn: Option<File>,
 }
 
 impl Site {
@@ -63,7 +59,10 @@ impl Site {
             url,
             nth,
             _folder: folder,
-            _turn: take_turn(store).await,
+            _turn: match EMULATED.contains(&store) {
+                true => Some(take_turn(store).await),
+                false => None,
+            },
         }
     }
 
@@ -113,7 +112,7 @@ impl Site {
 
     /// Whether a crowd may get 503s from it.
     pub fn is_emulated(&self) -> bool {
-        matches!(self.name(), "dynamodb" | "upstash" | "d1")
+        EMULATED.contains(&self.name())
     }
 }
 

@@ -1,9 +1,10 @@
 use idempot::store::Store;
 use idempot::{Builder, Idempot};
+use idempot_test_support::server_url;
 
 use super::sqlx::{AssertSqlSafe, Executor, query_scalar};
 use super::{Connection, DROP_SCHEMA, Pool, SERVER};
-use crate::support::{Failure, server_url};
+use crate::support::Failure;
 
 /// A schema for one test, with a table that has no constraint to hide a second row.
 #[derive(Clone)]

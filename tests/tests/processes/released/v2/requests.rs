@@ -47,7 +47,8 @@ async fn serve(store: &Arc<dyn Store>, may_run: bool) -> SocketAddr {
         })
     };
     let layer = |app| IdempotLayer::builder(handle(app)).scope(|_| Some("ann-2"));
-    let streaming = || layer(app(store)).stream(true).build().unwrap();
+    // Without `wait`, a follower gives a busy store only half a second to hand over the head.
+    let streaming = || layer(app(store).wait("20s")).stream(true).build().unwrap();
     let router = Router::new()
         .route(
             "/running",
