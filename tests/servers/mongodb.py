@@ -5,9 +5,14 @@ import sys
 from pymongo import MongoClient
 
 host, guarded_host = sys.argv[1:]
-members = [{"_id": 0, "host": host}]
+config = {
+    "_id": "tests",
+    "members": [{"_id": 0, "host": host}],
+    # Each write would wait for the disk, which a build beside the tests can hold up for seconds.
+    "writeConcernMajorityJournalDefault": False,
+}
 with MongoClient(host, directConnection=True) as node:
-    node.admin.command("replSetInitiate", {"_id": "tests", "members": members})
+    node.admin.command("replSetInitiate", config)
 with MongoClient(host, replicaSet="tests", w="majority") as replica_set:
     replica_set.idempot_tests.ready.insert_one({})
 with MongoClient(guarded_host) as guarded:
