@@ -11,7 +11,8 @@ CREATE USER idempot@'127.0.0.1' IDENTIFIED BY 'test-password';
 GRANT ALL ON *.* TO idempot@'127.0.0.1' WITH GRANT OPTION;
 SQL
 mysqld=("$TOOLS/mysql/bin/mysqld" --no-defaults --datadir="$DIR/data" --user="$(id -un)"
-  --skip-name-resolve --innodb-flush-log-at-trx-commit=0 --sync-binlog=0 --performance-schema=OFF)
+  --skip-name-resolve --innodb-flush-log-at-trx-commit=0 --sync-binlog=0 --performance-schema=OFF
+  --innodb-doublewrite=OFF --innodb-log-writer-threads=OFF --innodb-flush-method=nosync)
 port=$(free_port)
 "${mysqld[@]}" --initialize-insecure >>log 2>&1
 daemon "${mysqld[@]}" --bind-address=127.0.0.1 --port="$port" --socket="$DIR/socket" --mysqlx=OFF \

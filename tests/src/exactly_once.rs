@@ -10,10 +10,10 @@ use idempot_test_support::new_key;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::apps::ledger::Database;
-#[cfg(feature = "drivers")]
-use crate::apps::payment::{Driver, STEPS};
 use crate::rig::{App, Counts, Cuts, History, Pooler, Relay};
+use idempot_probe::apps::ledger::Database;
+#[cfg(feature = "drivers")]
+use idempot_probe::apps::payment::{Driver, STEPS};
 
 const LEASE: Duration = Duration::from_secs(1);
 

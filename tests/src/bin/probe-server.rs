@@ -1,6 +1,6 @@
-//! The probe app as a process. [`idempot_tests::server`] lists its variables.
+//! The probe app as a process. [`idempot_probe::server`] lists its variables.
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    idempot_tests::server::run().await
+    idempot_probe::server::run().await
 }

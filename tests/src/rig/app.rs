@@ -49,7 +49,7 @@ impl App {
         app.with("STORE", store).with("EFFECTS", effects)
     }
 
-    /// Sets one of [the server's variables](crate::server), for the nodes that start from now on.
+    /// Sets one of [the server's variables](idempot_probe::server), for the nodes that start from now on.
     pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.settings.insert(name, value.as_ref().into());
         self

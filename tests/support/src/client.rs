@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
@@ -107,8 +108,9 @@ impl Call {
         self.try_send().await.unwrap()
     }
 
-    pub async fn try_send(&self) -> Result<Reply, Error> {
-        self.try_open().await?.try_finish().await
+    /// Boxed, so that this crate compiles it, which `tests/run` optimises.
+    pub fn try_send(&self) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(async { self.try_open().await?.try_finish().await })
     }
 
     /// Returns once the response's head is there.

@@ -1,5 +1,5 @@
+use idempot_probe::apps::MAX_BODY;
 use idempot_test_support::Call;
-use idempot_tests::apps::MAX_BODY;
 
 use crate::server::Server;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use idempot::store::Store;
 use idempot::store::memory::{Clock, MemoryStore};
 use idempot::{Builder, Idempot};
+use idempot_probe::apps::{self, MAX_BODY, Probe};
 use idempot_test_support::{Call, Reply, Spy, eventually, new_key};
-use idempot_tests::apps::{self, MAX_BODY, Probe};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 

@@ -187,7 +187,7 @@ async fn events_that_come_twice_leave_one_row_each(site: &Site) {
     use std::collections::{HashMap, VecDeque};
     use std::time::Instant;
 
-    use idempot_tests::apps::ledger::Database;
+    use idempot_probe::apps::ledger::Database;
 
     const EVENTS: usize = 1000;
     let (app, prefix) = (app(&site.url), new_key());

@@ -1,6 +1,6 @@
 //! The short form of `trial steps`, on each driver.
 
-use idempot_tests::apps::payment::Driver;
+use idempot_probe::apps::payment::Driver;
 use idempot_tests::exactly_once::{self, Row};
 
 use crate::site::{PROGRAM, Site};

@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use idempot_probe::apps::ledger::Database;
 use idempot_test_support::new_key;
-use idempot_tests::apps::ledger::Database;
 use idempot_tests::exactly_once::{self, Row};
 use url::Url;
 

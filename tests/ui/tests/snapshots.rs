@@ -2,22 +2,27 @@
 
 mod accepted;
 
-macro_rules! folders {
-    ($($(#[$condition:meta])* $folder:ident,)*) => {$(
-        $(#[$condition])*
-        #[test]
-        fn $folder() {
-            trybuild::TestCases::new().compile_fail(concat!("cases/", stringify!($folder), "/*.rs"));
-        }
-    )*};
-}
+const FOLDERS: &[&str] = &[
+    "function",
+    #[cfg(feature = "axum")]
+    "options",
+    #[cfg(feature = "axum")]
+    "axum",
+    #[cfg(feature = "transaction")]
+    "transaction",
+    #[cfg(feature = "actix")]
+    "actix",
+    #[cfg(feature = "poem")]
+    "poem",
+    #[cfg(feature = "rocket")]
+    "rocket",
+];
 
-folders! {
-    function,
-    #[cfg(feature = "axum")] options,
-    #[cfg(feature = "axum")] axum,
-    #[cfg(feature = "transaction")] transaction,
-    #[cfg(feature = "actix")] actix,
-    #[cfg(feature = "poem")] poem,
-    #[cfg(feature = "rocket")] rocket,
+/// One test, since trybuild runs cargo several times for each.
+#[test]
+fn each_mistake_gets_its_message() {
+    let cases = trybuild::TestCases::new();
+    for folder in FOLDERS {
+        cases.compile_fail(format!("cases/{folder}/*.rs"));
+    }
 }

@@ -26,7 +26,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use idempot_tests::apps::payment::Driver;
+use idempot_probe::apps::payment::Driver;
 use idempot_tests::exactly_once::{self, Row};
 use idempot_tests::rig::{App, Pooler};
 use tokio::task::LocalSet;
@@ -38,7 +38,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
     let passed = match arguments[..] {
-        ["serve"] => return idempot_tests::server::run().await,
+        ["serve"] => return idempot_probe::server::run().await,
         ["soak"] => soak::run(30).await,
         ["soak", minutes] => soak::run(minutes.parse()?).await,
         ["ledger"] => ledger(fastrand::u64(..)).await?,

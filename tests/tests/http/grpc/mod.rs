@@ -4,8 +4,8 @@ mod frames;
 mod streams;
 mod unary;
 
-use idempot_tests::apps::tonic::proto::Text;
-use idempot_tests::apps::tonic::proto::orders_client::OrdersClient;
+use idempot_probe::apps::tonic::proto::Text;
+use idempot_probe::apps::tonic::proto::orders_client::OrdersClient;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 

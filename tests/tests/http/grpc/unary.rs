@@ -3,8 +3,8 @@ use std::future::pending;
 use idempot::http::Keep;
 use idempot::store::StoreErrorKind;
 use idempot::{Name, State};
+use idempot_probe::apps;
 use idempot_test_support::new_key;
-use idempot_tests::apps;
 use idempot_tower::IdempotLayer;
 use tonic::Code;
 
@@ -182,7 +182,7 @@ async fn a_retry_skips_the_steps_that_have_finished() {
 #[tokio::test]
 #[ignore = "needs a server: use tests/run"]
 async fn steps_commit_their_rows_on_postgres() {
-    use idempot_tests::apps::ledger::Database;
+    use idempot_probe::apps::ledger::Database;
 
     let (url, key) = (
         std::env::var("IDEMPOT_TEST_POSTGRES_URL").unwrap(),

@@ -53,8 +53,17 @@ pub const FRAMEWORK_LIMIT: usize = 2 * MAX_BODY;
 pub type Stop = BoxFuture<'static, ()>;
 
 /// Serves until `stop` and the requests under way have ended.
+pub fn serve(
+    framework: &str,
+    probe: Probe,
+    listener: TcpListener,
+    stop: Stop,
+) -> BoxFuture<'_, ()> {
+    Box::pin(serve_on(framework, probe, listener, stop))
+}
+
 #[allow(unused_variables, reason = "where no framework's feature is on")]
-pub async fn serve(framework: &str, probe: Probe, listener: TcpListener, stop: Stop) {
+async fn serve_on(framework: &str, probe: Probe, listener: TcpListener, stop: Stop) {
     listener.set_nonblocking(true).unwrap();
     match framework {
         #[cfg(feature = "axum")]

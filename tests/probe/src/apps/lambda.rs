@@ -1,11 +1,13 @@
 use axum::Router;
+use futures_util::future::LocalBoxFuture;
 use idempot_lambda::LambdaLayer;
 
 use super::Probe;
 
-pub async fn serve(probe: Probe) -> Result<(), lambda_http::Error> {
+pub fn serve(probe: Probe) -> LocalBoxFuture<'static, Result<(), lambda_http::Error>> {
     let app = super::axum::guarded(super::axum::app(probe));
     // `lambda_http` puts API Gateway's stage before the path.
     let staged = Router::new().nest("/{stage}", app.clone());
-    lambda_http::run(app.fallback_service(staged).layer(LambdaLayer::new())).await
+    let app = app.fallback_service(staged).layer(LambdaLayer::new());
+    Box::pin(lambda_http::run(app))
 }

@@ -210,7 +210,8 @@ pub(super) async fn serve(app: Router, listener: TcpListener, stop: Stop) {
     let listener = tokio::net::TcpListener::from_std(listener)
         .unwrap()
         .tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, app)
+    // Given the router itself, axum would build its routes anew for each connection.
+    axum::serve(listener, app.into_make_service())
         .with_graceful_shutdown(stop)
         .await
         .unwrap();
