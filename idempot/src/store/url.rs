@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use idempot_store::Store;
 
 use crate::{Error, Result};
@@ -59,7 +60,12 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn Store>> {
     }
 }
 
-async fn open(scheme: &str, rest: &str) -> Result<Arc<dyn Store>> {
+/// Boxed, or each build of the app would compile the connecting of every store that it has on.
+fn open<'a>(scheme: &'a str, rest: &'a str) -> BoxFuture<'a, Result<Arc<dyn Store>>> {
+    Box::pin(open_by_scheme(scheme, rest))
+}
+
+async fn open_by_scheme(scheme: &str, rest: &str) -> Result<Arc<dyn Store>> {
     macro_rules! with_feature {
         ($feature:literal, $connect:path) => {{
             #[cfg(feature = $feature)]
