@@ -149,7 +149,14 @@ impl GuardedStore {
     }
 
     fn timeout(&self, errand: &Errand<'_>) -> Duration {
-        self.settings.timeout * if errand.claim.is_some() { 1 } else { 10 }
+        match errand.claim {
+            Some(_) => self.settings.timeout,
+            None => self.batch_timeout(),
+        }
+    }
+
+    pub(crate) fn batch_timeout(&self) -> Duration {
+        self.settings.timeout * 10
     }
 
     /// Waiting here is not the store's failure: it has no time-out of the store's, and its refusal

@@ -1,9 +1,10 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use idempot_store::{Result, Store, StoreError, StoreErrorKind};
 use parking_lot::Mutex;
 
-/// A real store behind a log of its calls, any of which can be made to fail.
+/// A real store behind a log of its calls, any of which can be made to fail or to be slow.
 #[derive(Clone, Debug)]
 pub struct Spy {
     store: Arc<dyn Store>,
@@ -15,6 +16,7 @@ struct State {
     calls: Vec<&'static str>,
     /// A method's name, or `None` for all.
     fault: Option<(Option<&'static str>, StoreErrorKind)>,
+    delay: Option<(&'static str, Duration)>,
 }
 
 impl Spy {
@@ -38,11 +40,19 @@ impl Spy {
         self.state.lock().fault = Some((Some(method), kind));
     }
 
+    pub fn delay(&self, method: &'static str, by: Duration) {
+        self.state.lock().delay = Some((method, by));
+    }
+
     pub fn heal(&self) {
         self.state.lock().fault = None;
     }
 
     async fn enter(&self, method: &'static str) -> Result<()> {
+        let delay = self.state.lock().delay;
+        if let Some((_, by)) = delay.filter(|&(only, _)| only == method) {
+            tokio::time::sleep(by).await;
+        }
         let mut state = self.state.lock();
         state.calls.push(method);
         match state.fault {

@@ -33,7 +33,7 @@ fn resume(call: &Call, id: &str) -> Call {
     call.clone().header("last-event-id", id)
 }
 
-/// A slow store may not show the stream in time, and the answer is then 409.
+/// A slow store may not have the stream's head yet.
 async fn follow(call: &Call) -> Opened {
     let mut opened = None;
     eventually("it can be followed", async || {
@@ -58,9 +58,11 @@ async fn it_is_followed_resumed_and_replayed(site: &Site) {
     let retry = call.to(other.address());
     let mut following = follow(&retry).await;
     assert_replays(&following.until_lines(LINES).await, &seen);
-    let resumed = follow(&resume(&retry, "3")).await;
-    let past_the_end = follow(&resume(&retry, "9")).await;
-    past_the_end.finish().await.refused(410, "not-resumable");
+    let resumed = resume(&retry, "3").open().await;
+    resume(&retry, "9")
+        .send()
+        .await
+        .refused(410, "not-resumable");
 
     // These end in ways that leave a marker, or free the key.
     let ending = |target| owner.post(target, &new_key());
@@ -107,7 +109,7 @@ async fn it_breaks_with_its_owner_and_runs_anew(site: &Site) {
     let (first, retry) = (call.open().await, call.to(other.address()));
     let mut following = follow(&retry).await;
     let seen = following.until_lines(LINES).await;
-    let resumed = follow(&resume(&retry, "3")).await;
+    let resumed = resume(&retry, "3").open().await;
 
     owner.process.kill();
     let lapse = lapse(site);

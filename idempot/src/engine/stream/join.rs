@@ -77,8 +77,17 @@ pub(in crate::engine) async fn join(
             _ => None,
         };
         let patience = deadline.saturating_duration_since(Instant::now());
-        let is_live = within(patience, pin!(feed.until(is_live))).await;
-        match is_live {
+        let mut verdict = within(patience, pin!(feed.until(is_live))).await;
+        if verdict.is_none() && intent.follows {
+            // The patience is for the handler. A slow store has yet to say what that has done.
+            let told = |content: &Content| {
+                let has_told = content.end.is_some() || feed.was_running(content, asked);
+                has_told.then(|| is_live(content))
+            };
+            let told = within(engine.store.batch_timeout(), pin!(feed.until(told))).await;
+            verdict = told.flatten();
+        }
+        match verdict {
             Some(true) => return Joined::Live(feed),
             Some(false) if patience.is_zero() => break Ok(Found::Busy),
             Some(false) => sleep(PAUSE).await,

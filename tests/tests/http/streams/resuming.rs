@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use idempot::store::StoreErrorKind;
+use idempot_test_support::eventually;
 
 use super::{LINES, Pair, from_event, ids, resume};
 use crate::server::Server;
@@ -79,4 +82,25 @@ on_every_framework! {
         call.send().await.ran(200);
         resume(&call, 3).send().await.refused(410, "not-resumable");
     }
+}
+
+/// An `EventSource` takes a 409 for the end.
+#[cfg(feature = "axum")]
+#[tokio::test]
+async fn a_slow_store_delays_a_retry_and_does_not_refuse_it() {
+    let pair = Pair::with("axum", |builder| builder.wait("1ms")).await;
+    let [here, there] = pair.post("/stream?hold_at=4");
+    let first = here.open().await;
+    let is_followed = async || there.open().await.so_far().status == 200;
+    eventually("the store has the head", is_followed).await;
+
+    // Longer than a retry waits for a head.
+    let delay = Duration::from_millis(700);
+    pair.other.store.delay("get_many", delay);
+    let following = there.open().await;
+    let resumed = resume(&there, 1).open().await;
+    pair.owner.probe.release();
+    let first = first.finish().await.ran(200);
+    following.finish().await.replays(&first);
+    resumed.finish().await.replays(&from_event(2, &first));
 }
