@@ -190,7 +190,8 @@ async fn events_that_come_twice_leave_one_row_each(site: &Site) {
     use idempot_probe::apps::ledger::Database;
 
     const EVENTS: usize = 1000;
-    let (app, prefix) = (app(&site.url), new_key());
+    // A deadline that has passed on arrival counts as none, and the key is then held for a lease.
+    let (app, prefix) = (app(&site.url).with("LEASE", "5s"), new_key());
     let keys: Vec<_> = (0..EVENTS)
         .map(|nth| format!("{prefix}-{nth:04}"))
         .collect();
@@ -224,6 +225,8 @@ async fn events_that_come_twice_leave_one_row_each(site: &Site) {
                     assert!(other.iter().all(is_passing), "{other:?}");
                     kills.set(kills.get() + usize::from(other.is_none()));
                     queue.borrow_mut().push_back(key);
+                    // The last events would otherwise keep both cores busy until their leases lapse.
+                    sleep(Duration::from_millis(20)).await;
                 }
             }
         }
