@@ -11,14 +11,20 @@ cat server.pem server.key >mongod.pem
 mkdir data guarded
 port=$(free_port)
 guarded_port=$(free_port)
-daemon "$TOOLS/mongodb/bin/mongod" --bind_ip 127.0.0.1 --port "$port" --nounixsocket --quiet \
+mongod=("$TOOLS/mongodb/bin/mongod" --bind_ip 127.0.0.1 --nounixsocket --quiet)
+# This build yields the processor dozens of times in a write, which beside busy tests then takes a
+# hundred times as long. A real-time process yields to none of them.
+if chrt --rr 1 true 2>/dev/null; then
+  mongod=(chrt --rr 1 "${mongod[@]}")
+fi
+daemon "${mongod[@]}" --port "$port" \
   --dbpath "$DIR/data" --wiredTigerCacheSizeGB 0.5 --replSet tests --oplogSize 200 \
   --tlsMode allowTLS --tlsCertificateKeyFile "$DIR/mongod.pem" --tlsCAFile "$DIR/ca.pem" \
   --tlsAllowConnectionsWithoutCertificates \
   --setParameter enableTestCommands=1 --setParameter ttlMonitorSleepSecs=1 \
   --setParameter diagnosticDataCollectionEnabled=false
-daemon "$TOOLS/mongodb/bin/mongod" --bind_ip 127.0.0.1 --port "$guarded_port" --nounixsocket \
-  --quiet --dbpath "$DIR/guarded" --wiredTigerCacheSizeGB 0.25 --auth \
+daemon "${mongod[@]}" --port "$guarded_port" \
+  --dbpath "$DIR/guarded" --wiredTigerCacheSizeGB 0.25 --auth \
   --setParameter scramSHA256IterationCount=5000 \
   --setParameter diagnosticDataCollectionEnabled=false
 await listening "$port"
