@@ -8,7 +8,9 @@ SCRATCH=$(mktemp -d)
 chmod 755 "$SCRATCH"
 mkdir -p "$TOOLS"
 touch "$SCRATCH/pids" "$SCRATCH/env"
-export TOOLS TESTS
+# Debian's is optimised. One that pyenv has built takes the emulators a third longer.
+DEBIAN_PYTHON=/usr/bin/python3
+export TOOLS TESTS DEBIAN_PYTHON
 
 stop_servers() {
   local pid
@@ -111,12 +113,12 @@ need_conda() {
 need_pip() {
   local prefix=$TOOLS/$1
   shift
-  [[ $(cat "$prefix/.installed" 2>/dev/null) == "$*" ]] && return
+  [[ $(cat "$prefix/.installed" 2>/dev/null) == "$DEBIAN_PYTHON $*" ]] && return
   # Debian's Python comes without the part that makes environments.
-  { python3 -c 'import ensurepip' 2>/dev/null || install_apt python3 python3-venv; } &&
-    python3 -m venv "$prefix" && "$prefix/bin/pip" install -q "$@" &&
-    echo "$*" >"$prefix/.installed" && return
-  echo "tests/run: could not fetch $* from PyPI, which needs Python 3 with venv" >&2
+  { "$DEBIAN_PYTHON" -c 'import ensurepip' 2>/dev/null || install_apt python3 python3-venv; } &&
+    "$DEBIAN_PYTHON" -m venv --clear "$prefix" && "$prefix/bin/pip" install -q "$@" &&
+    echo "$DEBIAN_PYTHON $*" >"$prefix/.installed" && return
+  echo "tests/run: could not fetch $* from PyPI, which needs $DEBIAN_PYTHON with venv" >&2
   return 1
 }
 

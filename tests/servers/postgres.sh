@@ -35,8 +35,9 @@ port=$(free_port)
 # from storing the password that way.
 "${as_owner[@]}" initdb --no-sync --locale=C --encoding=UTF8 --auth-host=password --auth-local=md5 \
   --username=idempot --pwfile=password data >>log
-daemon "${as_owner[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k "" -N 500 "${durability[@]}" \
-  --shared_preload_libraries=pg_stat_statements \
+# Otherwise each connection's process looks up the libraries' functions anew.
+daemon env LD_BIND_NOW=1 "${as_owner[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k "" -N 500 \
+  "${durability[@]}" --shared_preload_libraries=pg_stat_statements \
   --ssl=on --ssl_cert_file="$DIR/server.pem" --ssl_key_file="$DIR/server.key"
 await pg_isready -h 127.0.0.1 -p "$port"
 
