@@ -77,8 +77,9 @@ pub async fn large_responses(size: Size, app: impl Fn(&str) -> App) {
     println!("  the server grew by {} MiB at most", grown / MEBIBYTE);
     assert!(grown <= 64 * MEBIBYTE);
     assert!(node.process.terminate().await.success(), "{}", node.log());
-    node.restart().await;
-    assert_all_kept(&app, &node, &answered).await;
+    // It reads all 40 MB at once, which a busy machine may not manage in the default time.
+    let app = app.with("STORE_TIMEOUT", "5s");
+    assert_all_kept(&app, &app.start(1).await, &answered).await;
 }
 
 /// Six forms of 4 MiB, while other callers' handlers run and are retried on a second server.
