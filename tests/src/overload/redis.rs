@@ -78,8 +78,8 @@ pub async fn large_responses(size: Size, app: impl Fn(&str) -> App) {
     assert!(grown <= 64 * MEBIBYTE);
     assert!(node.process.terminate().await.success(), "{}", node.log());
     // It reads all 40 MB at once, which a busy machine may not manage in the default time.
-    let app = app.with("STORE_TIMEOUT", "5s");
-    assert_all_kept(&app, &app.start(1).await, &answered).await;
+    let app = app.with("STORE_TIMEOUT", size.pick("", "5s"));
+    assert_all_kept(&app, &app.start(0).await, &answered).await;
 }
 
 /// Six forms of 4 MiB, while other callers' handlers run and are retried on a second server.
