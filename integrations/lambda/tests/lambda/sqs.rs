@@ -1,8 +1,11 @@
 use std::cell::RefCell;
 
 use idempot::store::memory::MemoryStore;
+use idempot::store::postgres::PostgresStore;
+use idempot::store::postgres::sqlx::{self, Connection, PgConnection};
 use idempot::{Idempot, Name};
-use idempot_lambda::{SqsBatch, SqsEvent};
+use idempot_lambda::{SqsBatch, SqsBatchResponse, SqsEvent, SqsMessage};
+use idempot_test_support::{new_key, server_url};
 use serde_json::json;
 
 const STANDARD: &str = "arn:aws:sqs:eu-west-1:000000000000:orders";
@@ -25,18 +28,24 @@ fn event(queue: &str, messages: &[(&str, &str, &str)]) -> SqsEvent {
 async fn process(batch: &SqsBatch, event: SqsEvent) -> (String, String) {
     let ran = RefCell::new(String::new());
     let report = batch.process(event, async |message, _| {
-        ran.borrow_mut().extend(message.message_id);
-        match message.body.as_deref() {
-            Some("fails") => Err("it failed"),
-            Some("panics") => panic!("the message asked for it"),
-            _ => Ok(()),
-        }
+        ran.borrow_mut().extend(message.message_id.as_deref());
+        end_as_told(&message)
     });
-    let failures = report.await.batch_item_failures.into_iter();
-    (
-        ran.take(),
-        failures.map(|failure| failure.item_identifier).collect(),
-    )
+    let reported = reported(report.await);
+    (ran.take(), reported)
+}
+
+fn end_as_told(message: &SqsMessage) -> Result<(), &'static str> {
+    match message.body.as_deref() {
+        Some("fails") => Err("it failed"),
+        Some("panics") => panic!("the message asked for it"),
+        _ => Ok(()),
+    }
+}
+
+fn reported(report: SqsBatchResponse) -> String {
+    let failures = report.batch_item_failures.into_iter();
+    failures.map(|failure| failure.item_identifier).collect()
 }
 
 fn both(ran: &str, reported: &str) -> (String, String) {
@@ -116,4 +125,33 @@ async fn a_key_from_the_message_finds_what_was_sent_twice() {
     );
     let entry = idempot.entry(Name::key(1).namespace("shipping")).unwrap();
     assert!(entry.exists().await.unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs a server: use tests/run"]
+async fn on_postgres_only_the_messages_that_succeed_leave_a_row() {
+    let url = server_url("postgres");
+    let mut db = PgConnection::connect(&url).await.unwrap();
+    let create = sqlx::query("CREATE TABLE IF NOT EXISTS shipped (queue TEXT, id TEXT)");
+    create.execute(&mut db).await.unwrap();
+    let batch = SqsBatch::new(Idempot::new(PostgresStore::connect(&url).await.unwrap()));
+    let queue = new_key();
+    let mut deliver = async |messages| {
+        let ship = async |tx: &mut PgConnection, message: SqsMessage, _| {
+            let insert = sqlx::query("INSERT INTO shipped VALUES ($1, $2)");
+            let insert = insert.bind(&queue).bind(&message.message_id);
+            insert.execute(tx).await.unwrap();
+            end_as_told(&message)
+        };
+        let report = batch.process_in_transaction(event(&queue, messages), ship);
+        let reported = reported(report.await);
+        let rows = sqlx::query_scalar("SELECT id FROM shipped WHERE queue = $1 ORDER BY id");
+        let rows: Vec<String> = rows.bind(&queue).fetch_all(&mut db).await.unwrap();
+        (rows.concat(), reported)
+    };
+
+    let first = [("a", "", ""), ("b", "", "fails"), ("c", "", "panics")];
+    assert_eq!(deliver(&first).await, both("a", "bc"));
+    let again = [("a", "", ""), ("b", "", ""), ("c", "", "")];
+    assert_eq!(deliver(&again).await, both("abc", ""));
 }
